@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.environment import ROOT, unavailable
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("SMCBANDIT_") and name not in ("SMCBANDIT_DATA", "SMCBANDIT_TEST_KAFKA"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(os.environ.get("SMCBANDIT_DATA") or ROOT.parent / "shared" / "data")
+    if not folder.is_dir():
+        unavailable(f"no data at {folder}: set SMCBANDIT_DATA, as docs/testing.md describes")
+    return folder

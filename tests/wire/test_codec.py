@@ -1,0 +1,72 @@
+import json
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from smcbandit.wire.codec import EventDecoder, latest_decisions
+from smcbandit.wire.events import Impression
+from smcbandit.wire.limits import Limits
+from smcbandit.wire.records import PlainRecord
+from smcbandit.wire.rejections import Refusal
+from tests.support.environment import ROOT
+from tests.support.events import T0, impression
+
+ENCODERS = {"msgpack": msgpack.packb, "json": lambda value: json.dumps(value).encode()}
+
+
+@pytest.fixture(params=ENCODERS)
+def decode(request):
+    decoder = EventDecoder(Impression, request.param, Limits(events_per_record=3))
+    return lambda value: decoder.decode(ENCODERS[request.param](value))
+
+
+def test_unknown_fields_are_ignored(decode):
+    assert decode(impression(7, extra={"deep": [1]})) == [Impression(7, "c", "a", T0)]
+
+
+def test_a_bad_event_in_an_array_costs_only_itself(decode):
+    first, bad, last = decode([impression(1), impression(2, arm=None), impression(3)])
+    assert (first.impression_id, last.impression_id) == (1, 3)
+    assert bad.reason == "invalid"
+    assert "arm_id" in bad.detail
+
+
+def test_too_many_events_in_a_record_are_refused(decode):
+    assert [refusal.reason for refusal in decode([impression(1)] * 4)] == ["too_many_events"]
+
+
+@pytest.mark.parametrize("bad", ["", True, 1.5, None, ["a"]])
+def test_an_id_is_a_string_or_an_integer(decode, bad):
+    assert decode(impression(bad))[0].reason == "invalid"
+
+
+def test_json_on_a_msgpack_topic_names_the_setting():
+    (refusal,) = EventDecoder(Impression, "msgpack", Limits()).decode(b'{"impression_id": 1}')
+    assert 'format = "json"' in refusal.detail
+
+
+@pytest.mark.parametrize("wire_format", ENCODERS)
+@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@given(cut=st.integers(0, 120), noise=st.binary(max_size=4), resume=st.integers(0, 120))
+def test_damaged_bytes_never_raise(wire_format, cut, noise, resume):
+    good = ENCODERS[wire_format]([impression("é", context={"device": "phone", "age": 1.5})])
+    decoded = EventDecoder(Impression, wire_format, Limits()).decode(
+        good[:cut] + noise + good[resume:]
+    )
+    assert all(isinstance(each, Impression | Refusal) for each in decoded)
+
+
+def test_the_highest_epoch_and_sequence_rule_whatever_the_order():
+    example = json.loads((ROOT / "schemas" / "examples" / "decision.json").read_text())
+
+    def record(campaign, epoch, sequence):
+        value = example | {"campaign_id": campaign, "epoch": epoch, "sequence": sequence}
+        return PlainRecord(0, 0, campaign.encode(), msgpack.packb(value))
+
+    records = [record("c", 2, 1), record("c", 2, 2), record("c", 1, 99), record("gone", 1, 1)]
+    records += [PlainRecord(0, 0, b"gone", None), PlainRecord(0, 0, b"c", b"junk")]
+    latest, unreadable = latest_decisions(records, "msgpack")
+    assert {name: decision.rank for name, decision in latest.items()} == {"c": (2, 2)}
+    assert unreadable == 1

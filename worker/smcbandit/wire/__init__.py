@@ -1,0 +1,1 @@
+"""The messages that cross Kafka, their limits and their codecs."""

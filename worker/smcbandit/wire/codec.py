@@ -1,0 +1,91 @@
+"""Messages to bytes and back, as MessagePack or JSON."""
+
+from collections.abc import Iterable
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.limits import Limits
+from smcbandit.wire.records import Record
+from smcbandit.wire.rejections import Reason, Refusal
+
+Format = Literal["msgpack", "json"]
+E = TypeVar("E", Impression, Click)
+T = TypeVar("T")
+
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def encode(message: object, wire_format: Format) -> bytes:
+    return (msgspec.json.encode if wire_format == "json" else msgspec.msgpack.encode)(message)
+
+
+def _decoder(
+    kind: type[T], wire_format: Format
+) -> msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T]:
+    return msgspec.json.Decoder(kind) if wire_format == "json" else msgspec.msgpack.Decoder(kind)
+
+
+class EventDecoder(Generic[E]):
+    """Reads a record of one event or an array of them. It never raises on bad input."""
+
+    def __init__(self, kind: type[E], wire_format: Format, limits: Limits) -> None:
+        self._format = wire_format
+        self._limits = limits
+        self._event: msgspec.json.Decoder[E] | msgspec.msgpack.Decoder[E] = _decoder(
+            kind, wire_format
+        )
+        self._array = _decoder(list[msgspec.Raw], wire_format)
+
+    def decode(self, value: bytes | None) -> list[E | Refusal]:
+        """A bad event in an array costs only itself."""
+        if value is None:
+            return [Refusal(Reason.INVALID, "the record has no value")]
+        if len(value) > self._limits.record_bytes:
+            return [
+                Refusal(Reason.RECORD_TOO_LARGE, f"{len(value)} bytes; see limits.record_bytes")
+            ]
+        whole = self._one(value)
+        if not isinstance(whole, Refusal):
+            return [whole]
+        try:
+            items = self._array.decode(value)
+        except _UNREADABLE:
+            if self._format == "msgpack" and value.startswith((b"{", b"[")):
+                return [Refusal(Reason.UNDECODABLE, 'it looks like JSON: set format = "json"')]
+            return [whole]
+        if len(items) > self._limits.events_per_record:
+            detail = f"{len(items)} events; see limits.events_per_record"
+            return [Refusal(Reason.TOO_MANY_EVENTS, detail)]
+        return [self._one(item) for item in items]
+
+    def _one(self, value: bytes | msgspec.Raw) -> E | Refusal:
+        try:
+            return self._event.decode(value)
+        except msgspec.ValidationError as error:
+            return Refusal(Reason.INVALID, f"read as {self._format}: {error}")
+        except _UNREADABLE as error:
+            return Refusal(Reason.UNDECODABLE, f"not {self._format}: {error}")
+
+
+def latest_decisions(
+    records: Iterable[Record], wire_format: Format
+) -> tuple[dict[str, Decision], int]:
+    """Each campaign's ruling decision, and how many records were unreadable."""
+    decoder = _decoder(Decision, wire_format)
+    latest: dict[str, Decision] = {}
+    unreadable = 0
+    for record in records:
+        if record.value is None:
+            latest.pop((record.key or b"").decode(errors="replace"), None)
+            continue
+        try:
+            decision = decoder.decode(record.value)
+        except _UNREADABLE:
+            unreadable += 1
+            continue
+        if decision.rank >= latest.get(decision.campaign_id, decision).rank:
+            latest[decision.campaign_id] = decision
+    return latest, unreadable

@@ -1,0 +1,20 @@
+"""Bounds on what the worker accepts. Passing one is a counted, named refusal."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Limits(Struct, frozen=True):
+    record_bytes: Count = 1_048_576
+    events_per_record: Count = 10_000
+    id_length: Count = 256
+    arms_per_campaign: Count = 500
+    levels_per_feature: Count = 64
+    # The rest are for each partition.
+    campaigns: Count = 20_000
+    model_bytes: Count = 2_000_000_000
+    pending_impressions: Count = 50_000_000
+    unmatched_clicks: Count = 1_000_000

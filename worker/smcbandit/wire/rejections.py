@@ -1,0 +1,50 @@
+"""Why an event was not counted, and the sample of such events that goes to the rejected topic."""
+
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+SAMPLE_BYTES = 1024
+
+
+class Reason(StrEnum):
+    UNDECODABLE = "undecodable"
+    INVALID = "invalid"
+    RECORD_TOO_LARGE = "record_too_large"
+    TOO_MANY_EVENTS = "too_many_events"
+    ID_TOO_LONG = "id_too_long"
+    INVALID_CONTEXT = "invalid_context"
+    BAD_TIMESTAMP = "bad_timestamp"
+    FUTURE_TIMESTAMP = "future_timestamp"
+    WRONG_PARTITION = "wrong_partition"
+    LATE_IMPRESSION = "late_impression"
+    LATE_CLICK = "late_click"
+    DUPLICATE_IMPRESSION = "duplicate_impression"
+    DUPLICATE_CLICK = "duplicate_click"
+    ORPHAN_CLICK = "orphan_click"
+    CLICK_OUTSIDE_WINDOW = "click_outside_window"
+    TOO_MANY_ARMS = "too_many_arms"
+    TOO_MANY_LEVELS = "too_many_levels"
+    TOO_MANY_CAMPAIGNS = "too_many_campaigns"
+    MODELS_TOO_LARGE = "models_too_large"
+    TOO_MANY_PENDING = "too_many_pending"
+    TOO_MANY_UNMATCHED = "too_many_unmatched"
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    detail: str
+
+
+class Rejection(Struct):
+    """An event or record that was not counted, and where to find it."""
+
+    reason: Reason
+    detail: str
+    topic: str
+    partition: int
+    offset: int
+    sample: Annotated[
+        bytes | None, Meta(description="The record's first bytes, if it could not be read.")
+    ] = None

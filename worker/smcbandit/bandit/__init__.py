@@ -1,0 +1,1 @@
+"""The model, and the public `Bandit` around it."""

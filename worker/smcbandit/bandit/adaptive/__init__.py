@@ -1,0 +1,1 @@
+"""The default model: a Rao-Blackwellised particle filter, set out in docs/model.md."""

@@ -1,0 +1,135 @@
+"""The filter's driver: absorb counts at every step; resample, move and drift between rounds."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive.dynamics import pass_time
+from smcbandit.bandit.adaptive.gaussians import Gaussians
+from smcbandit.bandit.adaptive.hyperparameters import (
+    LEVEL_MEAN,
+    LEVEL_SD,
+    SHARED_CONTEXT_SD,
+    Hyperparameters,
+)
+from smcbandit.bandit.adaptive.jumps import plan_jumps
+from smcbandit.bandit.adaptive.kernels import swap_prior
+from smcbandit.bandit.adaptive.pool import MAX_CELLS, Pool
+from smcbandit.bandit.adaptive.rounds import DAY_MS, Round
+from smcbandit.bandit.adaptive.sampling import draw_coefficients
+from smcbandit.smc.resampling import systematic
+from smcbandit.smc.weights import effective_sample_size, normalise
+
+RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
+
+
+@dataclass
+class AdaptiveFilter:
+    rng: np.random.Generator
+    hyper: Hyperparameters
+    gaussians: Gaussians
+    log_weights: Floats
+    pool: Pool
+    round: Round | None = None
+    steps: int = 0
+    resamples: int = 0
+
+    @classmethod
+    def from_prior(cls, rng: np.random.Generator, num_particles: int) -> Self:
+        hyper = Hyperparameters.from_prior(rng, num_particles)
+        gaussians = Gaussians.from_prior(num_particles, LEVEL_MEAN, LEVEL_SD**2)
+        return cls(rng, hyper, gaussians, np.zeros(num_particles), Pool.empty(gaussians))
+
+    @property
+    def weights(self) -> Floats:
+        return normalise(self.log_weights)
+
+    @property
+    def num_columns(self) -> int:
+        return int(self.gaussians.offset.shape[2])
+
+    @property
+    def noise_size(self) -> int:
+        """How many standard normal values one draw takes."""
+        return 1 + self.num_columns + int(self.gaussians.offset[0].size)
+
+    def add_arm(self) -> None:
+        self.hyper.jump_variance = np.pad(self.hyper.jump_variance, ((0, 0), (0, 1)))
+        self.gaussians.add_arm(self.hyper.arm_variance(self.num_columns)[:, -1])
+
+    def remove_arm(self, arm: int) -> None:
+        self.hyper.jump_variance = np.delete(self.hyper.jump_variance, arm, axis=1)
+        self.gaussians.remove_arm(arm)
+        self.pool = self.pool.without_arm(arm)
+
+    def add_column(self) -> None:
+        self.gaussians.add_column(SHARED_CONTEXT_SD**2, self.hyper.context_spread**2)
+        self.pool = self.pool.with_column()
+
+    def step(
+        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+    ) -> None:
+        """`rows` is (counts, columns) and `counts` is (counts, 2): exposure, clicks."""
+        if self.round is None:
+            self.round = Round(now_ms)
+        elif self.round.is_over(now_ms, shortest_round_ms):
+            self._between_rounds(days=(now_ms - self.round.started_ms) / DAY_MS)
+            self.round = self.round.next(now_ms)
+        # Counts often come sorted, and clicks that all come first would drag the fit with them.
+        order = self.rng.permutation(len(arms))
+        for start in range(0, len(arms), MAX_CELLS):
+            part = order[start : start + MAX_CELLS]
+            self._absorb(self.round, arms[part], rows[part], counts[part])
+        self.steps += 1
+
+    def draw(self, noise: Floats) -> Floats:
+        """(draws, 1 + arms, columns) from (draws, noise_size): shared, then each arm's own."""
+        particles = systematic(self.weights, len(noise), uniform=0.5)
+        return draw_coefficients(self.gaussians.blocks, particles, noise)
+
+    def _absorb(self, current: Round, arms: Ints, rows: Floats, counts: Floats) -> None:
+        if len(self.pool.arms) >= MAX_CELLS:
+            self.pool = Pool.empty(self.gaussians)
+        self.log_weights += self.pool.absorb(self.gaussians, arms, rows, counts)
+        exposure, clicks = counts.sum(axis=0).tolist()
+        current.exposure += exposure
+        current.clicks += clicks
+        if current.wants_refit():
+            current.refitted_at = current.exposure, current.clicks
+            for _ in range(2):
+                self.log_weights += self.pool.refit(self.gaussians)
+
+    def _between_rounds(self, days: float) -> None:
+        self.pool = Pool.empty(self.gaussians)
+        if effective_sample_size(self.weights) < RESAMPLE_BELOW * len(self.log_weights):
+            self._resample()
+            self._move_spreads()
+        if days <= 0:
+            return
+        self.hyper.wander_rates(self.rng, days)
+        num_arms = self.gaussians.offset.shape[1]
+        plan = plan_jumps(self.rng, self.weights, self.hyper.jump_rate * days, num_arms)
+        self._copy_particles(plan.parents, plan.scouts)
+        self.log_weights = np.log(plan.weights)
+        pass_time(self.gaussians, self.hyper, plan.jumps, days)
+
+    def _resample(self) -> None:
+        everyone = np.arange(len(self.log_weights))
+        self._copy_particles(systematic(self.weights, len(everyone), self.rng.random()), everyone)
+        self.log_weights = np.zeros(len(everyone))
+        self.resamples += 1
+
+    def _move_spreads(self) -> None:
+        """Redraws the spreads given a draw of the arms, then swaps the arms' prior to match."""
+        everyone = np.arange(len(self.log_weights))
+        noise = self.rng.standard_normal((len(everyone), self.noise_size))
+        effects = draw_coefficients(self.gaussians.blocks, everyone, noise)[:, 1:]
+        before = self.hyper.arm_variance(self.num_columns)
+        self.hyper.redraw_spreads(self.rng, effects)
+        swap_prior(self.gaussians.blocks, before, self.hyper.arm_variance(self.num_columns))
+
+    def _copy_particles(self, sources: Ints, targets: Ints) -> None:
+        self.hyper.copy_particles(sources, targets)
+        self.gaussians.copy_particles(sources, targets)

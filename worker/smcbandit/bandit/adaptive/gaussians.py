@@ -1,0 +1,126 @@
+"""Each particle's Gaussian over the coefficients.
+
+Arms are independent given the shared block, so a count costs the same however many arms there are:
+
+    shared ~ Normal(shared_mean, shared_covariance)
+    arm    = offset + loading @ shared + Normal(0, residual)
+
+Entry 0 of the shared block is the anchor, which is in no logit (see `drift`). Entry 1 is the level,
+and the rest are the context effects that all arms share.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive.kernels import Blocks
+
+_JITTER = 1e-10  # keeps matrices invertible when no time has passed
+
+
+@dataclass
+class Gaussians:
+    shared_mean: Floats  # (particles, 1 + columns)
+    shared_covariance: Floats  # (particles, 1 + columns, 1 + columns)
+    offset: Floats  # (particles, arms, columns)
+    loading: Floats  # (particles, arms, columns, 1 + columns)
+    residual: Floats  # (particles, arms, columns, columns)
+
+    @classmethod
+    def from_prior(cls, num_particles: int, level_mean: float, level_variance: float) -> Self:
+        """No arms yet, and one column: the intercept."""
+        return cls(
+            shared_mean=np.tile([0.0, level_mean], (num_particles, 1)),
+            shared_covariance=np.tile(np.diag([1.0, level_variance]), (num_particles, 1, 1)),
+            offset=np.zeros((num_particles, 0, 1)),
+            loading=np.zeros((num_particles, 0, 1, 2)),
+            residual=np.zeros((num_particles, 0, 1, 1)),
+        )
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.shared_mean, self.shared_covariance, self.offset, self.loading, self.residual
+
+    def add_arm(self, variance: Floats) -> None:
+        """`variance` is (particles, columns)."""
+        self.offset = _grow(self.offset, 1)
+        self.loading = _grow(self.loading, 1)
+        self.residual = _grow(self.residual, 1)
+        _diagonal(self.residual)[:, -1] = variance
+
+    def remove_arm(self, arm: int) -> None:
+        self.offset = np.delete(self.offset, arm, axis=1)
+        self.loading = np.delete(self.loading, arm, axis=1)
+        self.residual = np.delete(self.residual, arm, axis=1)
+
+    def add_column(self, shared_variance: float, arm_variance: Floats) -> None:
+        """`arm_variance` is (particles,)."""
+        self.shared_mean = _grow(self.shared_mean, 1)
+        self.shared_covariance = _grow(self.shared_covariance, 1, 2)
+        self.offset = _grow(self.offset, 2)
+        self.loading = _grow(self.loading, 2, 3)
+        self.residual = _grow(self.residual, 2, 3)
+        self.shared_covariance[:, -1, -1] = shared_variance
+        self.residual[:, :, -1, -1] = arm_variance[:, None]
+
+    def copy_particles(self, sources: Ints, targets: Ints) -> None:
+        for block in self.blocks:
+            block[targets] = block[sources]
+
+    def drift_arms(self, kept: Floats, noise: Floats) -> None:
+        """arm = kept * arm + Normal(0, noise); (particles, arms) and (particles, arms, columns)."""
+        self.offset *= kept[:, :, None]
+        self.loading *= kept[:, :, None, None]
+        self.residual *= kept[:, :, None, None] ** 2
+        _diagonal(self.residual)[:] += noise
+
+    def drift_shared(self, kept: Floats, shift: Floats, noise: Floats) -> None:
+        """shared = kept * shared + shift + Normal(0, noise); each is (particles, columns).
+
+        The arms leaned on the old level, and the new one does not reveal it. Left to the residuals,
+        that common doubt would look like arms drifting apart. So the anchor is set to the part of
+        the old block that the arms have in common, and carries the doubt for them all.
+        """
+        transition = np.zeros_like(self.shared_covariance)
+        transition[:, 0] = self._common_loading()
+        _diagonal(transition)[:, 1:] = kept
+        noise = np.pad(noise, ((0, 0), (1, 0))) + _JITTER
+
+        old_mean, old_covariance = self.shared_mean, self.shared_covariance
+        across = transition @ old_covariance
+        covariance = across @ transition.mT
+        _diagonal(covariance)[:] += noise
+        self.shared_covariance = (covariance + covariance.mT) / 2
+        self.shared_mean = _apply(transition, old_mean)
+        self.shared_mean[:, 1:] += shift
+
+        # The old block given the new. Joseph's form keeps the doubt positive despite rounding.
+        recall: Floats = np.linalg.solve(self.shared_covariance, across).mT.astype(np.float64)
+        missed = np.eye(noise.shape[1]) - recall @ transition
+        doubt = missed @ old_covariance @ missed.mT + (recall * noise[:, None]) @ recall.mT
+        self.offset += _apply(self.loading, (old_mean - _apply(recall, self.shared_mean))[:, None])
+        self.residual += self.loading @ doubt[:, None] @ self.loading.mT
+        self.loading = self.loading @ recall[:, None]
+
+    def _common_loading(self) -> Floats:
+        """The mean loading of the arms' intercepts, in which the best-known arms count most."""
+        precision = 1.0 / self.residual[:, :, 0, :1]
+        shares = precision / precision.sum(axis=1, keepdims=True)
+        common: Floats = (shares * self.loading[:, :, 0]).sum(axis=1)
+        return common
+
+
+def _grow(array: Floats, *axes: int) -> Floats:
+    return np.pad(array, [(0, int(axis in axes)) for axis in range(array.ndim)])
+
+
+def _diagonal(matrices: Floats) -> Floats:
+    """A view that can be written to."""
+    view: Floats = np.einsum("...ii->...i", matrices)
+    return view
+
+
+def _apply(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[..., None])[..., 0]

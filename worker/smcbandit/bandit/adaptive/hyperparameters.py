@@ -1,0 +1,115 @@
+"""What the particles range over, and the priors of it all. Effects are in logits, time in days."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.smc.moves import metropolis, wander
+
+
+class LogNormal(NamedTuple):
+    median: float
+    log_sd: float
+
+    def at(self, scores: Floats) -> Floats:
+        """The values that lie `scores` standard deviations from the median."""
+        return self.median * np.exp(self.log_sd * scores)
+
+
+LEVEL_MEAN = -4.0  # a CTR of 1.8%
+LEVEL_SD = 2.0
+SHARED_CONTEXT_SD = 0.5
+SHARED_CONTEXT_DRIFT = 0.1  # as a share of the level's drift
+JUMP_SD = 0.5
+# Wide, so that a collapse of every arm's rate is not mistaken for a change in their order.
+LEVEL_JUMP_SD = 1.5
+
+ARM_SPREAD = LogNormal(0.25, 0.7)
+CONTEXT_SPREAD = LogNormal(0.08, 1.0)
+ARM_DRIFT = LogNormal(0.05, 1.4)  # standard deviation gained in one day
+LEVEL_DRIFT = LogNormal(0.2, 1.3)
+JUMP_RATE = LogNormal(1 / 30, 1.2)  # jumps a day, of each kind
+
+# The rates forget their value over this many days, or this many rounds of evidence.
+WANDER_DAYS = 30.0
+WANDER_ROUNDS = 300.0
+
+
+@dataclass
+class Hyperparameters:
+    """Each particle's values, as standard scores under their priors."""
+
+    spread_scores: Floats  # (particles, 2): arm, context
+    rate_scores: Floats  # (particles, 3): arm drift, level drift, jumps
+    jump_variance: Floats  # (particles, arms): what is left of the width that a jump added
+
+    @classmethod
+    def from_prior(cls, rng: np.random.Generator, num_particles: int) -> Self:
+        """A Latin hypercube, which covers each prior evenly even with few particles."""
+        quantiles = ndtri((np.arange(num_particles) + 0.5) / num_particles)
+        scores = rng.permuted(np.tile(quantiles[:, None], 5), axis=0)
+        return cls(scores[:, :2].copy(), scores[:, 2:].copy(), np.zeros((num_particles, 0)))
+
+    @property
+    def arm_spread(self) -> Floats:
+        return ARM_SPREAD.at(self.spread_scores[:, 0])
+
+    @property
+    def context_spread(self) -> Floats:
+        return CONTEXT_SPREAD.at(self.spread_scores[:, 1])
+
+    @property
+    def arm_drift(self) -> Floats:
+        return ARM_DRIFT.at(self.rate_scores[:, 0])
+
+    @property
+    def level_drift(self) -> Floats:
+        return LEVEL_DRIFT.at(self.rate_scores[:, 1])
+
+    @property
+    def jump_rate(self) -> Floats:
+        return JUMP_RATE.at(self.rate_scores[:, 2])
+
+    def arm_variance(self, num_columns: int) -> Floats:
+        """(particles, arms, columns): each arm coefficient's variance had there been no data."""
+        variance = np.empty((*self.jump_variance.shape, num_columns))
+        variance[:] = self.context_spread[:, None, None] ** 2
+        variance[:, :, 0] = self.arm_spread[:, None] ** 2 + self.jump_variance
+        return variance
+
+    def copy_particles(self, sources: Ints, targets: Ints) -> None:
+        for values in (self.spread_scores, self.rate_scores, self.jump_variance):
+            values[targets] = values[sources]
+
+    def wander_rates(self, rng: np.random.Generator, days: float) -> None:
+        correlation = float(np.exp(-days / WANDER_DAYS - 1 / WANDER_ROUNDS))
+        self.rate_scores = wander(rng, self.rate_scores, correlation)
+
+    def redraw_spreads(self, rng: np.random.Generator, effects: Floats) -> None:
+        """Moves both spreads given `effects`, one (arms, columns) draw for each particle."""
+        intercepts, slopes = effects[:, :, 0], effects[:, :, 1:].reshape(len(effects), -1)
+        self.spread_scores = np.column_stack(
+            [
+                _redraw(rng, self.spread_scores[:, 0], ARM_SPREAD, intercepts, self.jump_variance),
+                _redraw(rng, self.spread_scores[:, 1], CONTEXT_SPREAD, slopes, 0.0),
+            ]
+        )
+
+
+def _redraw(
+    rng: np.random.Generator,
+    scores: Floats,
+    prior: LogNormal,
+    effects: Floats,
+    extra_variance: Floats | float,
+) -> Floats:
+    def log_density(candidates: Floats) -> Floats:
+        variance = prior.at(candidates)[:, None] ** 2 + extra_variance
+        misfit: Floats = (effects**2 / variance + np.log(variance)).sum(axis=1)
+        return -0.5 * (candidates**2 + misfit)
+
+    posterior_sd = (1 + 2 * effects.shape[1] * prior.log_sd**2) ** -0.5
+    return metropolis(rng, scores, log_density, step_size=2 * posterior_sd, num_steps=4)

@@ -1,0 +1,1 @@
+"""Rules that the worker and an ad server must apply alike."""

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo building blocks. Nothing here knows of ads."""

@@ -1,0 +1,1 @@
+"""One partition's work, from records to decisions, with no I/O and no clock of its own."""

@@ -1,0 +1,89 @@
+"""A partition's event time, from two inputs that are read at different speeds.
+
+There are two times. The watermark evicts ids and makes events late, so it is cautious. The learning
+time only matures exposure, so it is prompt, and runs on with the wall clock when all is read.
+"""
+
+from dataclasses import dataclass, field
+from statistics import median_low
+
+from smcbandit.wire.records import Input
+
+RECENT_RECORDS = 63
+LEAD_MS = 60_000  # how far one input may be read ahead of the other
+
+
+@dataclass
+class InputClock:
+    recent: list[int] = field(default_factory=list)  # one timestamp for each recent record
+    time_ms: int = 0  # the running maximum of their median
+
+    def __post_init__(self) -> None:
+        # Wall-clock facts, which a restored clock must find out anew.
+        self.caught_up = False
+        self.idle = False
+        self.quiet_since_ms: int | None = None
+
+    @property
+    def latest_ms(self) -> int | None:
+        return self.recent[-1] if self.recent else None
+
+    def observe(self, ts_ms: int) -> None:
+        self.recent.append(ts_ms)
+        del self.recent[:-RECENT_RECORDS]
+        if ts_ms > self.time_ms:
+            self.time_ms = max(self.time_ms, median_low(self.recent))
+
+    def heard(self) -> None:
+        self.idle = False
+        self.quiet_since_ms = None
+
+    def look(self, wall_ms: int, caught_up: bool, idle_after_ms: int) -> None:
+        self.caught_up = caught_up
+        if not caught_up:
+            self.heard()
+            return
+        if self.quiet_since_ms is None:
+            self.quiet_since_ms = wall_ms
+        self.idle = self.quiet_for_ms(wall_ms) >= idle_after_ms
+
+    def quiet_for_ms(self, wall_ms: int) -> int:
+        return 0 if self.quiet_since_ms is None else wall_ms - self.quiet_since_ms
+
+
+@dataclass
+class PartitionClock:
+    inputs: tuple[InputClock, InputClock] = field(
+        default_factory=lambda: (InputClock(), InputClock())
+    )
+    watermark_ms: int = 0
+
+    def __post_init__(self) -> None:
+        self._standstill = (0, 0)  # the latest event time, and the wall time when it was first so
+        self._times_at_last_look = [0, 0]
+
+    @property
+    def caught_up(self) -> bool:
+        return all(clock.caught_up for clock in self.inputs)
+
+    def advance_watermark(self) -> None:
+        first, second = self.inputs
+        self.watermark_ms = max(self.watermark_ms, min(first.time_ms, second.time_ms))
+
+    def pass_idle_inputs(self) -> None:
+        """Call after each look. An idle input vouches only for what was read before that look."""
+        for clock, other_ms in zip(self.inputs, self._times_at_last_look[::-1], strict=True):
+            if clock.idle:
+                self.watermark_ms = max(self.watermark_ms, other_ms)
+        self._times_at_last_look = [clock.time_ms for clock in self.inputs]
+
+    def learning_time(self, wall_ms: int) -> int:
+        if behind := [clock.time_ms for clock in self.inputs if not clock.caught_up]:
+            return max(min(behind), self.watermark_ms)
+        latest_ms = max(self.watermark_ms, *(clock.latest_ms or 0 for clock in self.inputs))
+        if latest_ms != self._standstill[0]:
+            self._standstill = latest_ms, wall_ms
+        return latest_ms and latest_ms + wall_ms - self._standstill[1]
+
+    def runs_ahead(self, source: Input) -> bool:
+        return self.inputs[source].time_ms > self.inputs[1 - source].time_ms + LEAD_MS

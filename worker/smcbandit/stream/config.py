@@ -1,0 +1,43 @@
+"""What a task is told about its job."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from smcbandit.wire.codec import Format
+from smcbandit.wire.durations import Duration
+from smcbandit.wire.limits import Limits
+from smcbandit.wire.spec import Spec
+
+
+class JoinSettings(Struct, frozen=True):
+    window: Duration = Duration.parse("30m")
+    lateness: Duration = Duration.parse("10m")
+    early_click: Duration = Duration.parse("5m")
+    clock_skew: Duration = Duration.parse("1h")
+    idle_after: Duration = Duration.parse("30s")
+
+
+class PublishSettings(Struct, frozen=True):
+    interval: Duration = Duration.parse("1s")
+    expires_after: Duration = Duration.parse("5m")
+
+    def __post_init__(self) -> None:
+        if self.expires_after < 4 * self.interval:
+            raise ValueError("`expires_after` must be at least four times `interval`")
+
+
+@dataclass(frozen=True)
+class TaskConfig:
+    formats: tuple[Format, Format]  # by input
+    join: JoinSettings
+    publish: PublishSettings
+    limits: Limits
+    default_spec: Spec
+    specs: Mapping[str, Spec]
+    seed: int
+    is_home: Callable[[str], bool]  # whether a campaign belongs to this partition
+
+    def spec_for(self, campaign_id: str) -> Spec:
+        return self.specs.get(campaign_id, self.default_spec)

@@ -1,0 +1,111 @@
+"""Decides when a campaign's advice is worth a new decision, and numbers the decisions."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from smcbandit.stream.campaign import Advice, Campaign
+from smcbandit.stream.config import PublishSettings
+from smcbandit.wire.decisions import Allocation, Decision
+
+MATERIAL_CHANGE = 0.01  # the share of traffic that would move
+MINOR_CHANGE_INTERVALS = 10  # totals and estimates are at most this many intervals old
+
+
+class Published(NamedTuple):
+    decision: Decision
+    advice: Advice | None  # None for a decision taken over from an earlier owner
+
+
+class Publisher:
+    def __init__(
+        self, settings: PublishSettings, epoch: int, inherited: Mapping[str, Decision]
+    ) -> None:
+        self._settings = settings
+        self._epoch = epoch
+        self._sequence = 0
+        self._inherited = dict(inherited)
+        self.published: dict[str, Published] = {}
+
+    def due(
+        self, campaigns: Mapping[str, Campaign], wall_ms: int, through_ms: int, caught_up: bool
+    ) -> list[Decision]:
+        # A restored model is behind the last owner's, so that owner's word stands for a while.
+        self._inherited = {
+            campaign_id: decision
+            for campaign_id, decision in self._inherited.items()
+            if not caught_up and decision.data_through_ms > through_ms
+        }
+        due = [
+            self._publish(decision, None, wall_ms)
+            for campaign_id, decision in self._inherited.items()
+            if self._needs_refresh(campaign_id, wall_ms)
+        ]
+        for campaign_id, campaign in campaigns.items():
+            if campaign_id in self._inherited or not campaign.totals:
+                continue
+            advice = campaign.advice()
+            if self._needs_refresh(campaign_id, wall_ms) or self._is_news(
+                campaign_id, advice, wall_ms
+            ):
+                due.append(self._publish(_draft(campaign_id, advice, through_ms), advice, wall_ms))
+        return due
+
+    def forget_published(self) -> None:
+        """Makes everything due again, for when a send has failed."""
+        self.published.clear()
+
+    def _needs_refresh(self, campaign_id: str, wall_ms: int) -> bool:
+        last = self.published.get(campaign_id)
+        return not last or not 0 <= wall_ms - last.decision.ts_ms < self._settings.expires_after / 3
+
+    def _is_news(self, campaign_id: str, advice: Advice, wall_ms: int) -> bool:
+        decision, advised = self.published[campaign_id]
+        if advice is advised:
+            return False
+        age_ms = wall_ms - decision.ts_ms
+        if advised is None or age_ms >= MINOR_CHANGE_INTERVALS * self._settings.interval:
+            return True
+        before = {tuple(each.context.items()): each.allocation for each in decision.segments}
+        return _differ(advice.allocation, decision.allocation) or any(
+            _differ(each.allocation, before.get(tuple(each.context.items()), each.allocation))
+            for each in advice.segments
+        )
+
+    def _publish(self, draft: Decision, advice: Advice | None, wall_ms: int) -> Decision:
+        self._sequence += 1
+        decision = replace(
+            draft,
+            decision_id=f"{self._epoch}-{self._sequence}",
+            epoch=self._epoch,
+            sequence=self._sequence,
+            ts_ms=wall_ms,
+            expires_ms=wall_ms + self._settings.expires_after,
+        )
+        self.published[decision.campaign_id] = Published(decision, advice)
+        return decision
+
+
+def _draft(campaign_id: str, advice: Advice, through_ms: int) -> Decision:
+    return Decision(
+        version=1,
+        campaign_id=campaign_id,
+        decision_id="",
+        epoch=0,
+        sequence=0,
+        ts_ms=0,
+        data_through_ms=through_ms,
+        expires_ms=0,
+        status="active",
+        holdout_share=0.0,
+        allocation=advice.allocation,
+        arms=advice.arms,
+        segments=advice.segments,
+    )
+
+
+def _differ(new: Allocation, old: Allocation) -> bool:
+    if new.keys() != old.keys():
+        return True
+    return sum(abs(new[arm] - old[arm]) for arm in new) / 2 >= MATERIAL_CHANGE

@@ -1,0 +1,45 @@
+"""The production worker, over a log in memory and on a clock that the test moves."""
+
+import msgpack
+
+from smcbandit.service.checkpoints import DiskCheckpoints
+from smcbandit.service.memory_log import MemoryInputs, MemoryLog
+from smcbandit.service.settings import Settings
+from smcbandit.service.takeover import Layout
+from smcbandit.service.worker import Worker
+from tests.support.events import SECOND, T0
+
+
+class Rig:
+    def __init__(self, folder):
+        self.now_ms = T0
+        self.log = MemoryLog(lambda: self.now_ms)
+        self.checkpoints = DiskCheckpoints(folder, "test")
+
+    def start(self, cluster="one", **settings):
+        """Any worker already running is dropped, as by a crash."""
+        self.inputs = MemoryInputs(self.log, ["impressions", "clicks"])
+        layout, clock = Layout(1, {"cluster id": cluster}), lambda: self.now_ms
+        self.worker = Worker(
+            Settings(**settings), layout, self.inputs, self.log, self.checkpoints, clock
+        )
+        return self
+
+    def send(self, impressions=(), clicks=()):
+        for topic, events in (("impressions", impressions), ("clicks", clicks)):
+            for event in events:
+                self.log.send(topic, b"c", msgpack.packb(event))
+        return self
+
+    def run(self, seconds):
+        for _ in range(seconds):
+            self.worker.run_once()
+            self.now_ms += SECOND
+        return self
+
+    def messages(self, topic="decisions"):
+        return [msgpack.unpackb(record.value) for record in self.log.scan(topic)]
+
+    def totals(self):
+        arms = self.messages()[-1]["arms"]
+        return {name: (arm["impressions"], arm["clicks"]) for name, arm in arms.items()}

@@ -1,0 +1,1 @@
+"""The worker: its loop, logs, checkpoints, metrics and settings."""

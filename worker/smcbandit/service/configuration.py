@@ -1,0 +1,89 @@
+"""Gathers settings from a TOML file, then the environment, then flags. The last one wins."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from smcbandit.service.settings import Settings
+from smcbandit.wire import strict
+from smcbandit.wire.durations import Duration
+from smcbandit.wire.spec import Spec
+
+PREFIX = "SMCBANDIT_"
+# The settings file, the tests' own, and what Kubernetes sets for a Service named smcbandit.
+_NOT_SETTINGS = re.compile(r"CONFIG|DATA|TEST_.*|(.*_)?(SERVICE_HOST|SERVICE_PORT|PORT)(_.*)?")
+
+
+def defaults(section: Struct | None = None, path: str = "") -> dict[str, object]:
+    """Each setting that a variable or a flag can give, by its dotted key."""
+    section = section or Settings()
+    found: dict[str, object] = {}
+    for name in section.__struct_fields__:
+        value = getattr(section, name)
+        if isinstance(value, str | int):
+            found[path + name] = value
+        elif isinstance(value, Struct) and not isinstance(value, Spec):
+            found |= defaults(value, f"{path}{name}.")
+    return found
+
+
+def load_settings(
+    file: Path | None, environment: Mapping[str, str], flags: Mapping[str, str]
+) -> Settings:
+    """Raises a ValueError that names the key at fault."""
+    data = _read(file) if file else {}
+    known = defaults()
+    for key, text in (_from_environment(environment) | dict(flags)).items():
+        if key not in known:
+            raise strict.unknown("setting", key, known)
+        section, _, name = key.rpartition(".")
+        is_number = type(known[key]) is int and re.fullmatch(r"-?\d+(_\d+)*", text.strip())
+        (_table(data, section) if section else data)[name] = int(text) if is_number else text
+    _inherit(data)
+    # One by one, because msgspec's message would not say which campaign is at fault.
+    strict.convert(_table(data, "default_spec"), Spec, path="default_spec.")
+    for campaign_id, spec in data["specs"].items():
+        strict.convert(spec, Spec, path=f"specs.{campaign_id}.")
+    return strict.convert(data, Settings, dec_hook=lambda _, text: Duration.parse(text))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{file} is not valid TOML: {error}") from None
+
+
+def _from_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    keys = {PREFIX + key.upper().replace(".", "_"): key for key in defaults()}
+    for name in environment:
+        rest = name.removeprefix(PREFIX)
+        if rest != name and name not in keys and not _NOT_SETTINGS.fullmatch(rest):
+            raise strict.unknown("variable", name, keys)
+    return {key: environment[name] for name, key in keys.items() if environment.get(name)}
+
+
+def _inherit(data: dict[str, Any]) -> None:
+    """Fills in the defaults that depend on other settings."""
+    for section, topic in Settings().topics.items():
+        inherited = {"topic": topic.topic, "format": data.get("format", topic.format)}
+        data[section] = inherited | _table(data, section)
+    specs = _table(data, "specs")
+    for campaign_id in specs:
+        specs[campaign_id] = _table(data, "default_spec") | _table(specs, campaign_id)
+    if isinstance(data.get("start_from"), date):  # TOML has times of its own
+        data["start_from"] = data["start_from"].isoformat()
+
+
+def _table(data: dict[str, Any], name: str) -> dict[str, Any]:
+    table = data.setdefault(name, {})
+    if not isinstance(table, dict):
+        raise ValueError(f"`{name}` must be a table of keys, not {table!r}")
+    return table

@@ -1,0 +1,89 @@
+"""Passes exported events through the production task, with no broker."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from smcbandit.service.settings import Settings
+from smcbandit.stream.campaign import Advice
+from smcbandit.stream.rejects import Sample
+from smcbandit.stream.state import TaskState
+from smcbandit.stream.task import Task
+from smcbandit.wire.codec import EventDecoder
+from smcbandit.wire.durations import Duration
+from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS, Click
+from smcbandit.wire.records import Input, PlainRecord
+from smcbandit.wire.rejections import Reason, Refusal
+
+_BATCH = 32
+_PEEKED_LINES = 100
+
+
+class Outcome(NamedTuple):
+    campaigns: dict[str, Advice]
+    rejected: dict[Reason, int]
+    examples: dict[Reason, Sample]  # whose offsets are line numbers
+    timeless: list[Path]  # the files without timestamps
+
+
+def count_files(files: tuple[Path, Path], settings: Settings) -> Outcome:
+    """`files` are JSON Lines: impressions, then clicks. Each line is one record."""
+    streams = [_records(file, settings.limits.record_bytes) for file in files]
+    timeless = []
+    for source, file in enumerate(files):
+        head = list(islice(streams[source], _PEEKED_LINES))
+        streams[source] = chain(head, streams[source])
+        if _lacks_times(head, settings):
+            timeless.append(file)
+
+    config = replace(settings.task_config(0, 1), formats=("json", "json"))
+    if timeless:
+        # On Kafka the records' timestamps would serve. An export has lost them, so ids must do.
+        ever = Duration(MAX_TS_MS)
+        unbounded = dict.fromkeys(["window", "lateness", "early_click", "clock_skew"], ever)
+        config = replace(config, join=msgspec.structs.replace(config.join, **unbounded))
+        streams = [(record._replace(timestamp=MIN_TS_MS) for record in each) for each in streams]
+
+    task = Task(TaskState(offsets=[0, 0]), config)
+    _feed(task, dict(zip(Input, streams, strict=True)))
+    state = task.state
+    examples = {sample.reason: sample for sample in reversed(state.rejects.take_samples())}
+    advice = {name: state.campaigns[name].advice() for name in sorted(state.campaigns)}
+    return Outcome(advice, dict(sorted(state.rejects.counts.items())), examples, timeless)
+
+
+def _feed(task: Task, streams: dict[Input, Iterator[PlainRecord]]) -> None:
+    """Always reads the input that is behind, as the worker does on a backlog."""
+    while streams:
+        source = min(streams, key=lambda each: task.state.clock.inputs[each].time_ms)
+        if records := list(islice(streams[source], _BATCH)):
+            task.consume(source, records)
+        else:
+            task.end_input(source)
+            del streams[source]
+    task.close_window()
+
+
+def _records(file: Path, longest: int) -> Iterator[PlainRecord]:
+    # Bytes that are not UTF-8 pass through, so that they cost only their own line.
+    with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
+        for number, line in enumerate(iter(lambda: text.readline(longest + 2), ""), start=1):
+            if number == 1 and "\0" in line:
+                raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8 JSON Lines")
+            rest = line
+            while rest and not rest.endswith("\n"):  # a line past the limit is never held whole
+                rest = text.readline(longest)
+            if line.strip():
+                value = line.rstrip("\n").encode(errors="surrogateescape")
+                yield PlainRecord(number, -1, None, value)
+
+
+def _lacks_times(head: list[PlainRecord], settings: Settings) -> bool:
+    decoder = EventDecoder(Click, "json", settings.limits)  # both inputs have its fields
+    events = (event for record in head for event in decoder.decode(record.value))
+    first = next((event for event in events if not isinstance(event, Refusal)), None)
+    return first is not None and first.ts_ms is None

@@ -1,0 +1,50 @@
+"""What the worker needs of a log. Kafka is one, and the demo has one in memory.
+
+Any call may raise BrokerError.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Protocol
+
+from smcbandit.wire.records import Batch, Input, Progress, Record
+
+
+class Inputs(Protocol):
+    """The two event topics, as one member of a group sees them. Offsets come in input order."""
+
+    @property
+    def settled(self) -> bool:
+        """False from the start of a rebalance until `new_assignment` has told its result."""
+
+    def poll(self, timeout_ms: int) -> list[Batch]: ...
+
+    def new_assignment(self) -> set[int] | None:
+        """The partitions now owned, once for each rebalance. All are paused and need a seek."""
+
+    def has_committed(self, partition: int) -> bool: ...
+
+    def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
+        """The first records at or after a time; the ends, where there are none."""
+
+    def seek(self, partition: int, offsets: Sequence[int]) -> list[int]:
+        """Goes to the nearest offsets that the log still has, and returns them."""
+
+    def set_paused(self, partition: int, source: Input, paused: bool) -> None: ...
+
+    def progress(self, partitions: Collection[int]) -> dict[int, list[Progress]]:
+        """With fresh end offsets."""
+
+    def commit(self, partition: int, offsets: Sequence[int]) -> None: ...
+
+
+class Outputs(Protocol):
+    def send(self, topic: str, key: bytes | None, value: bytes) -> None: ...
+
+    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
+        """Returns the record's offset."""
+
+    def check(self) -> None:
+        """Raises if a send has been lost."""
+
+    def scan(self, topic: str) -> Iterator[Record]:
+        """All that the topic holds."""

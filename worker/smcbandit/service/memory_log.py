@@ -1,0 +1,103 @@
+"""A log in memory, with one partition a topic, for running the worker without a broker."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
+
+from smcbandit.wire.records import Batch, Input, PlainRecord, Progress, Record
+
+RETAINED_RECORDS = 100_000
+_RECORDS_PER_POLL = 2000
+
+
+class MemoryLog:
+    """The worker's `Outputs`. Like a broker's retention, it drops a topic's oldest records."""
+
+    def __init__(self, clock: Callable[[], int]) -> None:
+        self._clock = clock
+        self._topics: dict[str, deque[PlainRecord]] = defaultdict(
+            lambda: deque(maxlen=RETAINED_RECORDS)
+        )
+        self.committed: list[int] | None = None
+
+    def end(self, topic: str) -> int:
+        records = self._topics[topic]
+        return records[-1].offset + 1 if records else 0
+
+    def start(self, topic: str) -> int:
+        return self.end(topic) - len(self._topics[topic])
+
+    def read(self, topic: str, offset: int, count: int = RETAINED_RECORDS) -> list[PlainRecord]:
+        newest_first = islice(reversed(self._topics[topic]), self.end(topic) - offset)
+        return list(newest_first)[::-1][:count]
+
+    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
+        self._topics[topic].append(PlainRecord(self.end(topic), self._clock(), key, value))
+
+    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
+        self.send(topic, key, value)
+        return self.end(topic) - 1
+
+    def check(self) -> None:
+        """A send to memory cannot be lost."""
+
+    def scan(self, topic: str) -> Iterator[Record]:
+        return iter(self._topics[topic])
+
+
+class MemoryInputs:
+    """The worker's `Inputs`, as the only member of its group."""
+
+    def __init__(self, log: MemoryLog, topics: Sequence[str]) -> None:
+        self.settled = False
+        self._log = log
+        self._topics = topics
+        self._positions = [0, 0]
+        self._paused = [True, True]
+
+    def poll(self, timeout_ms: int) -> list[Batch]:
+        batches = []
+        for source in Input:
+            if self._paused[source]:
+                continue
+            records = self._log.read(
+                self._topics[source], self._positions[source], _RECORDS_PER_POLL
+            )
+            if records:
+                self._positions[source] = records[-1].offset + 1
+                batches.append(Batch(0, source, records))
+        return batches
+
+    def new_assignment(self) -> set[int] | None:
+        if self.settled:
+            return None
+        self.settled, self._paused = True, [True, True]
+        return {0}
+
+    def has_committed(self, partition: int) -> bool:
+        return self._log.committed is not None
+
+    def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
+        return [
+            next(
+                (r.offset for r in self._log.scan(topic) if r.timestamp >= ts_ms),
+                self._log.end(topic),
+            )
+            for topic in self._topics
+        ]
+
+    def seek(self, partition: int, offsets: Sequence[int]) -> list[int]:
+        self._positions = [
+            min(max(offset, self._log.start(topic)), self._log.end(topic))
+            for offset, topic in zip(offsets, self._topics, strict=True)
+        ]
+        return list(self._positions)
+
+    def set_paused(self, partition: int, source: Input, paused: bool) -> None:
+        self._paused[source] = paused
+
+    def progress(self, partitions: Collection[int]) -> dict[int, list[Progress]]:
+        return {0: list(map(Progress, self._positions, map(self._log.end, self._topics)))}
+
+    def commit(self, partition: int, offsets: Sequence[int]) -> None:
+        self._log.committed = list(offsets)

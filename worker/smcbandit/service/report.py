@@ -1,0 +1,41 @@
+"""A still picture of the worker, made by its loop and read by other threads."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from smcbandit.service.shard import Shard
+from smcbandit.stream.campaign import Advice
+from smcbandit.wire.rejections import Reason
+
+
+class PartitionReport(NamedTuple):
+    lag: list[int]  # unread records, by input; empty while unknown
+    learned_through_ms: int
+    saved_ms: int
+    pending_impressions: int
+    unmatched_clicks: int
+    rejected: dict[Reason, int]
+    advice: dict[str, Advice]
+    published_ms: dict[str, int]
+
+    @classmethod
+    def of(cls, shard: Shard) -> "PartitionReport":
+        state, published = shard.task.state, shard.publisher.published
+        return cls(
+            lag=[max(end - position, 0) for position, end in shard.progress or []],
+            learned_through_ms=shard.task.learned_through_ms,
+            saved_ms=shard.saved_ms,
+            pending_impressions=shard.task.join.pending,
+            unmatched_clicks=state.join.num_waiting,
+            rejected=dict(state.rejects.counts),
+            advice={name: campaign.advice() for name, campaign in state.campaigns.items()},
+            published_ms={name: last.decision.ts_ms for name, last in published.items()},
+        )
+
+
+class Report(NamedTuple):
+    alive_ms: int  # when the loop last came round
+    not_ready: str | None = "starting"  # why not
+    partitions: Mapping[int, PartitionReport] = {}
+    decisions_sent: int = 0
+    checkpoint_failures: int = 0

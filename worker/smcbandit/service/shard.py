@@ -1,0 +1,48 @@
+"""A partition as the worker holds it: the task, its publisher, and how far it has read."""
+
+from dataclasses import dataclass, field
+
+from smcbandit.stream.publisher import Publisher
+from smcbandit.stream.task import Task
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.records import Batch, Input, Progress
+
+
+@dataclass
+class Shard:
+    task: Task
+    publisher: Publisher
+    origin: dict[str, str]
+    saved_ms: int = 0
+    tried_saving_ms: int = 0
+    progress: list[Progress] | None = None  # at the last tick; None when the broker gave no answer
+    heard: set[Input] = field(default_factory=set)  # the inputs read from since then
+
+    def consume(self, batch: Batch) -> None:
+        self.heard.add(batch.source)
+        self.task.consume(batch.source, batch.records)
+
+    def tick(self, wall_ms: int, progress: list[Progress] | None) -> list[Decision]:
+        self.task.tick(wall_ms, [self._caught_up(source, progress) for source in Input])
+        self.progress, self.heard = progress, set()
+        state = self.task.state
+        through_ms = self.task.learned_through_ms
+        return self.publisher.due(state.campaigns, wall_ms, through_ms, state.clock.caught_up)
+
+    def should_pause(self, source: Input) -> bool:
+        """An input waits while it is ahead of the other, if the other has records left to read."""
+        state, other = self.task.state, 1 - source
+        if self.progress is not None:
+            position, end = self.progress[other]
+            if max(position, state.offsets[other]) >= end:
+                return False
+        return state.clock.runs_ahead(source)
+
+    def _caught_up(self, source: Input, progress: list[Progress] | None) -> bool:
+        if progress is None:
+            return False
+        position, end = progress[source]
+        # A busy input always has something unread: it is enough to have passed the last tick's end.
+        if source in self.heard and self.progress is not None:
+            end = self.progress[source].end
+        return position >= end

@@ -1,0 +1,154 @@
+"""The worker's loop: poll, feed the tasks, and about once a second learn, publish and save."""
+
+import logging
+from collections.abc import Callable
+
+from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
+from smcbandit.service.log import Inputs, Outputs
+from smcbandit.service.outbox import Outbox
+from smcbandit.service.report import PartitionReport, Report
+from smcbandit.service.settings import Settings
+from smcbandit.service.shard import Shard
+from smcbandit.service.takeover import Layout, Takeover
+from smcbandit.service.throttle import Throttle
+from smcbandit.stream.snapshot import Snapshot
+from smcbandit.transport.connection import BrokerError
+from smcbandit.wire.records import Input
+
+_POLL_MS = 200
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self,
+        settings: Settings,
+        layout: Layout,
+        inputs: Inputs,
+        outputs: Outputs,
+        checkpoints: DiskCheckpoints,
+        clock: Callable[[], int],
+    ) -> None:
+        """`clock` gives the wall time in milliseconds."""
+        self.report = Report(alive_ms=clock())
+        self._settings = settings
+        self._inputs = inputs
+        self._checkpoints = checkpoints
+        self._clock = clock
+        self._takeover = Takeover(settings, layout, inputs, outputs, checkpoints)
+        self._outbox = Outbox(settings, outputs)
+        self._warnings = Throttle(4)
+        self._shards: dict[int, Shard] = {}
+        self._to_take: set[int] | None = None
+        self._ticked_ms = 0
+        self._checkpoint_failures = 0
+
+    def run_once(self) -> None:
+        """Outlasts trouble with the broker. After any other error, the worker must not go on."""
+        try:
+            self._read()
+            if not self._inputs.settled:
+                self._report("joining the consumer group")
+            elif self._is_due(self._ticked_ms, self._settings.publish.interval):
+                self._tick()
+        except BrokerError as error:
+            if self._warnings.allows("broker", self._clock()):
+                log.warning("%s; trying again", error)
+            self._report(str(error))
+
+    def stop(self) -> None:
+        """Saves every partition; raises CheckpointError if any could not be saved."""
+        self._report("stopping")
+        unsaved = [
+            number for number, shard in self._shards.items() if not self._save(number, shard)
+        ]
+        if unsaved:
+            raise CheckpointError(f"partitions {unsaved} will restart from an earlier checkpoint")
+        self._commit(list(self._shards))
+
+    def _read(self) -> None:
+        for batch in self._inputs.poll(_POLL_MS):
+            self._shards[batch.partition].consume(batch)
+            self._steer(batch.partition)
+        if (assigned := self._inputs.new_assignment()) is not None:
+            for partition in self._shards.keys() - assigned:
+                self._save(partition, self._shards.pop(partition))
+            self._to_take = assigned
+        # Until this succeeds, everything stays paused.
+        if self._to_take is not None and self._inputs.settled:
+            self._shards = self._takeover.take(self._to_take, self._shards, self._clock())
+            self._to_take, self._ticked_ms = None, 0
+            log.info("working on partitions %s", sorted(self._shards))
+
+    def _steer(self, partition: int) -> None:
+        for source in Input:
+            self._inputs.set_paused(partition, source, self._shards[partition].should_pause(source))
+
+    def _tick(self) -> None:
+        try:
+            progress = self._inputs.progress(self._shards)
+        except BrokerError:
+            for shard in self._shards.values():
+                shard.tick(self._clock(), None)  # an input that cannot be seen is not idle
+                shard.publisher.forget_published()
+            raise
+        now_ms = self._clock()
+        try:
+            for partition, shard in self._shards.items():
+                self._outbox.send_decisions(shard.tick(now_ms, progress[partition]))
+                self._outbox.send_samples(
+                    partition, shard.task.state.rejects.take_samples(), now_ms
+                )
+                self._steer(partition)
+        except BrokerError:
+            for shard in self._shards.values():
+                shard.publisher.forget_published()
+            raise
+        finally:
+            self._save_due()
+            # Timed from the end, so that reading gets its turn however long a tick takes.
+            self._ticked_ms = self._clock()
+        self._report(None)
+
+    def _save_due(self) -> None:
+        due = [
+            partition
+            for partition, shard in self._shards.items()
+            if self._is_due(shard.tried_saving_ms, self._settings.checkpoint_interval)
+        ]
+        self._commit(
+            [partition for partition in due if self._save(partition, self._shards[partition])]
+        )
+
+    def _save(self, partition: int, shard: Shard) -> bool:
+        shard.tried_saving_ms = self._clock()
+        try:
+            self._checkpoints.save(partition, Snapshot(shard.origin, shard.task.state))
+        except OSError as error:
+            self._checkpoint_failures += 1
+            log.error("cannot checkpoint partition %d: %s", partition, error)
+            return False
+        shard.saved_ms = shard.tried_saving_ms
+        return True
+
+    def _commit(self, partitions: list[int]) -> None:
+        """Committed offsets only serve lag monitors, so a failure here is no cause to stop."""
+        try:
+            for partition in partitions if self._inputs.settled else []:
+                self._inputs.commit(partition, self._shards[partition].task.state.offsets)
+        except BrokerError as error:
+            log.warning("%s", error)
+
+    def _is_due(self, last_ms: int, interval_ms: int) -> bool:
+        return not 0 <= self._clock() - last_ms < interval_ms  # a wall clock can be set back
+
+    def _report(self, not_ready: str | None) -> None:
+        partitions = {number: PartitionReport.of(shard) for number, shard in self._shards.items()}
+        self.report = Report(
+            self._clock(),
+            not_ready,
+            partitions,
+            self._outbox.decisions_sent,
+            self._checkpoint_failures,
+        )

@@ -1,0 +1,59 @@
+"""Makes every Kafka client, so that they all connect alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
+
+TIMEOUT_MS = 10_000
+
+
+class BrokerError(Exception):
+    """Kafka did not do what was asked. Asking again later may work."""
+
+
+@contextmanager
+def asking(what: str) -> Iterator[None]:
+    """Turns the client's errors into a BrokerError that says what could not be done."""
+    try:
+        yield
+    except KafkaError as error:
+        raise BrokerError(f"cannot {what}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Connection:
+    bootstrap: str  # host:port, or several with commas between
+
+    def admin(self) -> KafkaAdminClient:
+        return self._connect(KafkaAdminClient)
+
+    def producer(self) -> KafkaProducer:
+        return self._connect(
+            KafkaProducer, allow_auto_create_topics=False, linger_ms=5, max_block_ms=TIMEOUT_MS
+        )
+
+    def consumer(self, **config: object) -> KafkaConsumer:
+        return self._connect(
+            KafkaConsumer,
+            allow_auto_create_topics=False,
+            enable_auto_commit=False,
+            metrics_enabled=False,
+            # Other requests to a broker wait behind its fetch.
+            fetch_max_wait_ms=100,
+            **config,
+        )
+
+    def _connect(self, client: Any, **config: object) -> Any:
+        servers = [server.strip() for server in self.bootstrap.split(",")]
+        with asking(f"reach Kafka at {self.bootstrap}"):
+            return client(
+                bootstrap_servers=servers,
+                bootstrap_timeout_ms=TIMEOUT_MS,
+                client_id="smcbandit",
+                reconnect_backoff_max_ms=2000,
+                **config,
+            )

@@ -1,0 +1,74 @@
+"""A producer whose buffer has a bound, and whose failures are noticed."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from kafka.errors import KafkaError
+
+from smcbandit.transport.connection import TIMEOUT_MS, BrokerError, Connection, asking
+from smcbandit.transport.scan import scan
+from smcbandit.wire.records import Record
+
+MAX_BYTES_IN_FLIGHT = 64_000_000
+_RECORD_OVERHEAD = 500
+
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._producer = connection.producer()
+        self._in_flight: deque[tuple[Any, int]] = deque()
+        self._bytes = 0
+        self._broken = False
+
+    def send(self, topic: str, key: bytes | None, value: bytes) -> None:
+        """Raises BrokerError if this record cannot be queued, or an earlier one was lost."""
+        self._queue(topic, key, value, partition=None)
+
+    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
+        """Returns the record's offset."""
+        future = self._queue(topic, key, value, partition)
+        with asking(f"write to topic {topic!r}"):
+            return int(future.get(timeout=TIMEOUT_MS / 1000).offset)
+
+    def scan(self, topic: str) -> Iterator[Record]:
+        return (record for _, record in scan(self._connection, topic))
+
+    def check(self) -> None:
+        """Raises BrokerError if a record has been lost since the last call."""
+        while self._in_flight and self._in_flight[0][0].is_done:
+            future, size = self._in_flight.popleft()
+            self._bytes -= size
+            if future.failed():
+                # One failure can leave an idempotent producer unable to send again.
+                self._broken = True
+                self._in_flight.clear()
+                self._bytes = 0
+                raise BrokerError(f"a write was lost: {future.exception}")
+
+    def close(self) -> None:
+        try:
+            self._producer.flush(timeout=TIMEOUT_MS / 1000)
+            self.check()
+        except (KafkaError, BrokerError) as error:
+            log.warning("the last writes may not have reached Kafka: %s", error)
+        self._producer.close(timeout=1)
+
+    def _queue(self, topic: str, key: bytes | None, value: bytes, partition: int | None) -> Any:
+        self.check()
+        if self._broken:
+            old, self._producer = self._producer, self._connection.producer()
+            old.close(timeout=0)
+            self._broken = False
+        size = len(value) + _RECORD_OVERHEAD
+        if self._bytes + size > MAX_BYTES_IN_FLIGHT:
+            raise BrokerError(f"cannot write to topic {topic!r}: earlier writes are still waiting")
+        with asking(f"write to topic {topic!r}"):
+            future = self._producer.send(topic, value, key, partition=partition)
+        self._in_flight.append((future, size))
+        self._bytes += size
+        return future

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from smcbandit.cli.main import main
+from tests.support.events import HOUR, SECOND, click, impression, naive_totals, traffic
+
+IMPRESSIONS, CLICKS = traffic(seed=4, count=1500, gap_ms=20 * SECOND)
+
+
+def lines(events):
+    return "".join(json.dumps(event, ensure_ascii=False) + "\n" for event in events)
+
+
+@pytest.fixture
+def dry_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def dry_run(impressions, clicks, *flags):
+        for name, content in (("shown.jsonl", impressions), ("clicked.jsonl", clicks)):
+            content = lines(content) if isinstance(content, list) else content
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return CliRunner().invoke(main, ["dry-run", "shown.jsonl", "clicked.jsonl", *flags])
+
+    return dry_run
+
+
+def totals(result):
+    arms = json.loads(result.stdout)["campaigns"]["c"]["arms"]
+    return {name: (arm["impressions"], arm["clicks"]) for name, arm in arms.items()}
+
+
+def test_prints_the_contracts_json(dry_run):
+    result = dry_run([impression(1), impression(2), impression(2)], [click(1), click(9)], "--json")
+    assert json.loads(result.stdout) == {
+        "campaigns": {"c": {"arms": {"a": {"impressions": 2, "clicks": 1, "share": 1.0}}}},
+        "rejected": {"duplicate_impression": 1, "orphan_click": 1},
+    }
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "\n \n" + text.replace("\n", "\n\n").rstrip(),
+        lambda text: text.replace("\n", "\r"),
+    ],
+    ids=["clean", "windows", "blank lines", "old mac"],
+)
+def test_files_as_people_save_them_give_the_same_counts(dry_run, save):
+    result = dry_run(save(lines(IMPRESSIONS)), save(lines(CLICKS)), "--json")
+    assert totals(result) == naive_totals(IMPRESSIONS, CLICKS)
+    assert json.loads(result.stdout)["campaigns"]["c"]["arms"]["b"]["share"] > 0.95
+
+
+def test_an_export_without_timestamps_is_matched_by_id_and_says_so(dry_run):
+    result = dry_run(IMPRESSIONS, [event | {"ts_ms": None} for event in CLICKS], "--json")
+    assert totals(result) == naive_totals(IMPRESSIONS, CLICKS)
+    assert "clicked.jsonl has no ts_ms" in result.stderr
+
+
+def test_a_bad_line_is_named_and_costs_only_itself(dry_run):
+    good = lines([impression(1)]).encode()
+    result = dry_run(b"\n" + b'{"arm_id": "caf\xe9"\n' + b"x" * 3_000_000 + b"\n" + good, [])
+    assert "rejected 1 as undecodable, such as shown.jsonl:2" in result.stdout
+    assert "rejected 1 as record_too_large, such as shown.jsonl:3" in result.stdout
+    assert result.stdout.splitlines()[2].split()[:4] == ["c", "a", "1", "0"]
+
+
+def test_utf_16_is_refused_by_name(dry_run):
+    result = dry_run(lines(IMPRESSIONS[:2]).encode("utf-16"), [])
+    assert result.exit_code == 1
+    assert "shown.jsonl is not UTF-8" in result.stderr
+
+
+def test_settings_apply(dry_run):
+    events = [impression(1)], [click(1, HOUR)]
+    assert totals(dry_run(*events, "--json")) == {"a": (1, 0)}
+    assert totals(dry_run(*events, "--json", "--set", "join.window=2h")) == {"a": (1, 1)}
+
+
+def test_names_stay_plain_text(dry_run):
+    result = dry_run([impression(1, arm="[red]\x1b[2J:smile:")], [])
+    assert r"[red]\x1b[2J:smile:" in result.stdout

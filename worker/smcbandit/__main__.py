@@ -1,0 +1,3 @@
+from smcbandit.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Closes the demo's loop, through memory or through Kafka. Each yields after every step."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from kafka import TopicPartition
+
+from smcbandit.cli.options import wall_ms
+from smcbandit.evaluation.ad_servers import CAMPAIGN, AdServers
+from smcbandit.service.checkpoints import DiskCheckpoints
+from smcbandit.service.log import Outputs
+from smcbandit.service.memory_log import MemoryInputs, MemoryLog
+from smcbandit.service.settings import Settings
+from smcbandit.service.takeover import Layout
+from smcbandit.service.topics import check_topics
+from smcbandit.service.worker import Worker
+from smcbandit.transport.connection import Connection, asking
+from smcbandit.transport.sender import Sender
+from smcbandit.wire.codec import encode, latest_decisions
+from smcbandit.wire.durations import Duration
+from smcbandit.wire.records import Record
+
+_START_MS = 1_767_225_600_000
+_STEP_MS = 60_000
+_EVENTS_PER_RECORD = 100
+
+
+def in_memory(seed: int) -> Iterator[AdServers]:
+    """One day on a fast clock, with the production worker."""
+    servers = AdServers(np.random.default_rng(seed), _START_MS, Duration.parse("1d"))
+    settings = Settings(seed=seed, checkpoint_interval=Duration.parse("1h"))
+    now_ms = _START_MS
+    log = MemoryLog(lambda: now_ms)
+    inputs = MemoryInputs(log, [topic.topic for topic in settings.inputs])
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoints = DiskCheckpoints(Path(folder), settings.group)
+        worker = Worker(settings, Layout(1, {}), inputs, log, checkpoints, lambda: now_ms)
+        while servers.progress < 1:
+            published = log.end(settings.decisions.topic)
+            worker.run_once()
+            now_ms += _STEP_MS
+            _exchange(servers, log.read(settings.decisions.topic, published), log, settings, now_ms)
+            yield servers
+
+
+def through_kafka(settings: Settings, duration_ms: int, seed: int) -> Iterator[AdServers]:
+    """In real time, against whichever workers are running."""
+    connection, topic = Connection(settings.bootstrap), settings.decisions.topic
+    check_topics(connection, settings)
+    consumer = connection.consumer(auto_offset_reset="latest")
+    with closing(consumer), closing(Sender(connection)) as sender, asking("follow the decisions"):
+        consumer.assign([TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)])
+        servers = AdServers(np.random.default_rng(seed), wall_ms(), duration_ms)
+        while servers.progress < 1:
+            records = [record for batch in consumer.poll(200).values() for record in batch]
+            _exchange(servers, records, sender, settings, wall_ms())
+            yield servers
+
+
+def _exchange(
+    servers: AdServers,
+    decisions: Sequence[Record],
+    outputs: Outputs,
+    settings: Settings,
+    now_ms: int,
+) -> None:
+    latest, _ = latest_decisions(decisions, settings.decisions.format)
+    if CAMPAIGN in latest:
+        servers.follow(latest[CAMPAIGN])
+    impressions, clicks = servers.serve_until(now_ms)
+    for topic, events in ((settings.impressions, impressions), (settings.clicks, clicks)):
+        for start in range(0, len(events), _EVENTS_PER_RECORD):
+            value = encode(events[start : start + _EVENTS_PER_RECORD], topic.format)
+            outputs.send(topic.topic, CAMPAIGN.encode(), value)

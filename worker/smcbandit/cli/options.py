@@ -1,0 +1,70 @@
+"""The flags that give settings, shared by the commands."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from smcbandit.service.configuration import PREFIX, defaults, load_settings
+
+Command = Callable[..., None]
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+_FLAGS = {
+    "bootstrap": ("HOST:PORT", "A Kafka broker, or several with commas between."),
+    "format": ("msgpack|json", "The format of the topics."),
+    "group": ("NAME", "The consumer group that the workers share."),
+    "state_dir": ("FOLDER", "Where checkpoints go."),
+    "start_from": ("WHEN", "Where a first run begins: window, beginning, end, 6h, or a time."),
+    "listen": ("HOST:PORT", "The address of /metrics, /healthz and /readyz."),
+}
+
+
+def with_settings(*keys: str) -> Callable[[Command], Command]:
+    """Gives a command --config, --set and a flag for each key, and passes it `settings`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def load(config: Path | None, overrides: tuple[str, ...], **arguments: Any) -> None:
+            flags = dict(map(_split, overrides))
+            flags |= {key: text for key in keys if (text := arguments.pop(key)) is not None}
+            command(settings=load_settings(config, os.environ, flags), **arguments)
+
+        options = [
+            *map(_flag, keys),
+            click.option("--config", type=FILE, envvar=f"{PREFIX}CONFIG", help="A TOML file."),
+            click.option(
+                "--set",
+                "overrides",
+                multiple=True,
+                metavar="KEY=VALUE",
+                help="Any setting, as in --set join.window=1h.",
+            ),
+        ]
+        decorated: Command = load
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def wall_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _flag(key: str) -> Callable[[Command], Command]:
+    metavar, meaning = _FLAGS[key]
+    name = "--" + key.replace("_", "-")
+    return click.option(name, metavar=metavar, help=f"{meaning}  [default: {defaults()[key]}]")
+
+
+def _split(override: str) -> tuple[str, str]:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes KEY=VALUE, not {override!r}")
+    return key.strip(), value

@@ -1,0 +1,35 @@
+"""`smcbandit topics`."""
+
+import click
+
+from smcbandit.cli.options import with_settings
+from smcbandit.service.settings import Settings
+from smcbandit.service.topics import DEFAULT_PARTITIONS, check_topics, create_topics
+from smcbandit.transport.connection import Connection
+
+
+@click.group()
+def topics() -> None:
+    """Create and check the Kafka topics."""
+
+
+@topics.command()
+@click.option(
+    "--partitions",
+    type=click.IntRange(min=1),
+    help="The most workers that can share the work.  "
+    f"[default: as the existing topics have, or {DEFAULT_PARTITIONS}]",
+)
+@click.option("--replicas", type=click.IntRange(min=1), help="[default: the broker's]")
+@with_settings("bootstrap", "format")
+def create(settings: Settings, partitions: int | None, replicas: int | None) -> None:
+    """Create the missing topics, and check the rest without altering them."""
+    connection = Connection(settings.bootstrap)
+    created = create_topics(connection, settings, partitions, replicas)
+    for topic in settings.topics.values():
+        count = created.get(topic.topic)
+        outcome = (
+            f"created with {count} partition{'s' * (count > 1)}" if count else "already exists"
+        )
+        click.echo(f"{topic.topic}: {outcome}")
+    check_topics(connection, settings)

@@ -1,0 +1,1 @@
+"""Simulated worlds to run the bandit against."""

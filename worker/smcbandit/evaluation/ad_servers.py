@@ -1,0 +1,75 @@
+"""Simulated ad servers: they follow the latest decision, and log what their visitors do."""
+
+import heapq
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from smcbandit.arrays import Floats
+from smcbandit.evaluation.demo_world import ADS, CLICK_DELAY, IMPRESSIONS, click_rates
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.events import Click, Impression
+
+CAMPAIGN = "demo"
+
+
+@dataclass
+class Score:
+    impressions: int = 0
+    clicks: int = 0
+    # What the same impressions would earn on average:
+    even_split: float = 0.0
+    best_possible: float = 0.0
+
+
+@dataclass
+class AdServers:
+    rng: np.random.Generator
+    start_ms: int
+    duration_ms: int
+    progress: float = 0.0
+    decision: Decision | None = None
+    score: Score = field(default_factory=Score)
+    _coming: list[tuple[int, str]] = field(default_factory=list)  # heap: click time, impression id
+
+    @property
+    def shares(self) -> Floats:
+        """Even, until a decision names every ad."""
+        allocation = self.decision.allocation if self.decision else {}
+        if not allocation.keys() >= set(ADS):
+            allocation = dict.fromkeys(ADS, 1.0)
+        shares: Floats = np.array([allocation[ad] for ad in ADS])
+        return shares / float(shares.sum())
+
+    def follow(self, decision: Decision) -> None:
+        if self.decision is None or decision.rank > self.decision.rank:
+            self.decision = decision
+
+    def serve_until(self, now_ms: int) -> tuple[list[Impression], list[Click]]:
+        previous, self.progress = self.progress, min((now_ms - self.start_ms) / self.duration_ms, 1)
+        count = self.rng.poisson(IMPRESSIONS * max(self.progress - previous, 0.0))
+        moments = previous + (self.progress - previous) * np.sort(self.rng.random(count))
+        times = (self.start_ms + self.duration_ms * moments).astype(int).tolist()
+        rates = click_rates(self.progress)
+        ads = self.rng.choice(len(ADS), count, p=self.shares)
+        ids = [f"{self.start_ms}-{self.score.impressions + index}" for index in range(count)]
+
+        for index in np.flatnonzero(self.rng.random(count) < rates[ads]).tolist():
+            delay_ms = int(self.duration_ms * CLICK_DELAY * self.rng.lognormal())
+            heapq.heappush(self._coming, (times[index] + delay_ms, ids[index]))
+        self.score.impressions += count
+        self.score.even_split += count * float(rates.mean())
+        self.score.best_possible += count * float(rates.max())
+        impressions = [
+            Impression(impression_id, CAMPAIGN, ADS[ad], ts_ms)
+            for impression_id, ad, ts_ms in zip(ids, ads.tolist(), times, strict=True)
+        ]
+        return impressions, self._clicks_until(now_ms)
+
+    def _clicks_until(self, now_ms: int) -> list[Click]:
+        clicks = []
+        while self._coming and self._coming[0][0] <= now_ms:
+            ts_ms, impression_id = heapq.heappop(self._coming)
+            clicks.append(Click(impression_id, CAMPAIGN, ts_ms))
+        self.score.clicks += len(clicks)
+        return clicks

@@ -75,6 +75,10 @@ def test_utf_16_is_refused_by_name(dry_run):
     assert "shown.jsonl is not UTF-8" in result.stderr
 
 
+def test_indented_json_is_refused_by_name(dry_run):
+    assert "shown.jsonl is indented JSON" in dry_run(json.dumps(IMPRESSIONS, indent=2), []).stderr
+
+
 def test_settings_apply(dry_run):
     events = [impression(1)], [click(1, HOUR)]
     assert totals(dry_run(*events, "--json")) == {"a": (1, 0)}

@@ -74,6 +74,8 @@ def _records(file: Path, longest: int) -> Iterator[PlainRecord]:
         for number, line in enumerate(iter(lambda: text.readline(longest + 2), ""), start=1):
             if number == 1 and "\0" in line:
                 raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8 JSON Lines")
+            if number == 1 and line.strip() in ("[", "{"):
+                raise ValueError(f"{file} is indented JSON; each event must be on one line")
             rest = line
             while rest and not rest.endswith("\n"):  # a line past the limit is never held whole
                 rest = text.readline(longest)

@@ -35,7 +35,7 @@ def after_a_week():
     for step in range(1008):
         rates *= np.exp(rng.normal(0, 0.03, 6))
         serve(bandit, rng, step * 10 * MINUTE_MS, rates, 2000, {"device": step % 2})
-    hyper = bandit.filter.hyper
+    hyper = bandit.model.hyper
     scores = np.hstack([hyper.spread_scores, hyper.rate_scores])
     return [len(set(column)) for column in scores.T]
 

@@ -6,3 +6,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def cell_keys(arms: Ints, rows: Floats) -> list[tuple[int, bytes]]:
+    """Each (arm, row) in a form that can key a dict."""
+    return [(arm, row.tobytes()) for arm, row in zip(arms.tolist(), rows, strict=True)]

@@ -3,31 +3,27 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats
+from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
-from smcbandit.bandit.adaptive.filter import AdaptiveFilter
-from smcbandit.bandit.posterior import Estimate
+from smcbandit.bandit.links import LINKS
+from smcbandit.bandit.models import Model, new_model
+from smcbandit.bandit.particles.filter import ParticleFilter
+from smcbandit.bandit.particles.rules import rules_for
+from smcbandit.bandit.posterior import Diagnostics, Estimate
 from smcbandit.bandit.traffic import TrafficMix
 from smcbandit.serving.features import Context, Encoder, Segment
 from smcbandit.serving.floors import apply_floor, floor_for
-from smcbandit.smc.weights import effective_sample_size
-from smcbandit.wire.spec import Spec, parse_spec
+from smcbandit.wire import strict
+from smcbandit.wire.spec import ArmSpec, Spec, parse_spec
 
 Count = tuple[str | int, Context | None, float, float]  # arm, context, impressions, clicks
 SegmentCount = tuple[str, Segment, float, float]
 
 _MAX_COUNT = 1e12
-
-
-class Diagnostics(NamedTuple):
-    effective_sample_size: float
-    particles: int
-    steps: int
-    resamples: int
 
 
 @dataclass(repr=False, eq=False)
@@ -39,20 +35,22 @@ class Bandit:
 
     spec: Spec
     encoder: Encoder
-    filter: AdaptiveFilter
+    model: Model
+    chooser: np.random.Generator  # apart from the model's, so that choosing changes no learning
     arms: list[str] = field(default_factory=list)
-    untried: set[str] = field(default_factory=set)
+    untried: dict[str, str] = field(default_factory=dict)  # arm: what is assumed of it
     traffic: TrafficMix = field(default_factory=TrafficMix)
+    last_chosen: str | None = None
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, object] | Spec, seed: int | None = None) -> Self:
         """The same seed and the same calls give the same allocations."""
         spec = spec if isinstance(spec, Spec) else parse_spec(spec)
-        model = AdaptiveFilter.from_prior(np.random.default_rng(seed), spec.particles)
-        bandit = cls(spec, Encoder.of(spec.features), model)
-        for _ in range(1, bandit.encoder.num_columns):
-            model.add_column()
-        for arm in spec.arms:
+        rng = np.random.default_rng(seed)
+        bandit = cls(spec, Encoder.of(spec.features), new_model(spec, rng), rng.spawn(1)[0])
+        for feature in bandit.encoder.column_features():
+            bandit.model.add_column(feature)
+        for arm in spec.arm_ids:
             bandit.add_arm(arm)
         return bandit
 
@@ -61,20 +59,26 @@ class Bandit:
         """The least share of each arm."""
         return floor_for(len(self.arms), self.spec.floor)
 
-    def add_arm(self, arm: str | int) -> None:
-        """The new arm is taken to be like the others, until its own counts say otherwise."""
-        if str(arm) in self.arms:
+    def add_arm(self, arm: str | int, prior: object = None) -> None:
+        """`prior` is as in a spec. Without one here or there, the arm is taken to be typical."""
+        name = str(arm)
+        if name in self.arms:
             raise ValueError(f"arm {arm!r} already exists")
         self.spec.check_floor(len(self.arms) + 1)
-        self.filter.add_arm()
-        self.arms.append(str(arm))
-        self.untried.add(str(arm))
+        stated = strict.convert({"id": name, "prior": prior}, ArmSpec).prior
+        mixture = self.spec.mixture(stated or self.spec.prior_of(name))
+        self.model.add_arm(mixture)
+        self.arms.append(name)
+        if self.spec.constraints and isinstance(self.model, ParticleFilter):
+            self.model.constrain(rules_for(self.spec, self.arms, self.encoder))
+        else:
+            self.untried[name] = repr(mixture)
 
     def remove_arm(self, arm: str | int) -> None:
         name = self._known(arm)
-        self.filter.remove_arm(self.arms.index(name))
+        self.model.remove_arm(self.arms.index(name))
         self.arms.remove(name)
-        self.untried.discard(name)
+        self.untried.pop(name, None)
 
     def update(self, ts_ms: float, counts: Iterable[Count]) -> None:
         """Learns from the (arm, context, impressions, clicks) that came since the last update.
@@ -102,26 +106,38 @@ class Bandit:
         if not self.arms:
             return {}
         rows, shares = self._traffic_in(context)
-        return self._allocate(shares @ posterior.win_shares(self._draws(), rows))
+        return self._by_arm(shares @ self.allocate_rows(rows))
+
+    def choose(self, context: Context | None = None, switching_cost: float = 0.0) -> str:
+        """One arm, by a single Thompson draw, for a program that serves alone.
+
+        `switching_cost` is taken off the CTR of every arm but the one that was chosen last.
+        """
+        if not self.arms:
+            raise ValueError("there is no arm to choose")
+        if not switching_cost >= 0:
+            raise ValueError(f"switching_cost must be 0 or more, not {switching_cost}")
+        rows, shares = self._traffic_in(context)
+        row = rows[self.chooser.choice(len(rows), p=shares)]
+        self.last_chosen = self.arms[self.choose_for_row(row, switching_cost)]
+        return self.last_chosen
 
     def estimates(self, context: Context | None = None) -> dict[str, Estimate]:
         """Each arm's current CTR in `context`; without one, over the recent traffic."""
         if not self.arms:
             return {}
-        rates = posterior.estimates(self._draws(), *self._traffic_in(context))
+        rates = posterior.estimates(self.model.draws(), *self._traffic_in(context), self.model.link)
         return dict(zip(self.arms, rates, strict=True))
 
     def diagnostics(self) -> Diagnostics:
-        weights = self.filter.weights
-        ess = effective_sample_size(weights)
-        return Diagnostics(ess, len(weights), self.filter.steps, self.filter.resamples)
+        return self.model.diagnostics()
 
     # The worker checks events as they arrive, long before it learns from them, so it uses these.
 
     def discover_levels(self, segment: Segment) -> None:
         for name, level in self.encoder.new_levels(segment):
             self.encoder.add_level(name, level)
-            self.filter.add_column()
+            self.model.add_column(name)
 
     def learn(self, ts_ms: int, counts: Sequence[SegmentCount], pool_for_ms: int = 0) -> None:
         """`update`, for counts that are already checked.
@@ -132,14 +148,13 @@ class Bandit:
         seen = [(segment, float(impressions)) for _, segment, impressions, _ in counts]
         self.encoder.learn_scales(seen)
         position = {arm: index for index, arm in enumerate(self.arms)}
-        self.filter.step(
+        self.learn_rows(
             ts_ms,
             arms=np.array([position[count[0]] for count in counts], np.int64),
             rows=self.encoder.rows([count[1] for count in counts]),
-            counts=np.array([count[2:] for count in counts], np.float64),
-            shortest_round_ms=pool_for_ms,
+            counts=np.array([count[2:] for count in counts], np.float64).reshape(-1, 2),
+            pool_for_ms=pool_for_ms,
         )
-        self.untried.difference_update(count[0] for count in counts)
         self.traffic.add(ts_ms, seen)
 
     def segment_allocations(self, count: int) -> list[tuple[Segment, dict[str, float]]]:
@@ -147,8 +162,38 @@ class Bandit:
         segments = self.traffic.busiest(count) if self.spec.features and self.arms else []
         if not segments:
             return []
-        shares = posterior.win_shares(self._draws(), self.encoder.rows(segments))
-        return list(zip(segments, map(self._allocate, shares), strict=True))
+        shares = self.allocate_rows(self.encoder.rows(segments))
+        return list(zip(segments, map(self._by_arm, shares), strict=True))
+
+    # Beneath both, and for experiments: arms by position, and contexts as encoded rows.
+
+    def learn_rows(
+        self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats, pool_for_ms: int = 0
+    ) -> None:
+        self.model.step(ts_ms, arms, rows, counts, pool_for_ms)
+        for arm in set(arms.tolist()) if self.untried else ():
+            self.untried.pop(self.arms[arm], None)
+
+    def allocate_rows(self, rows: Floats) -> Floats:
+        """(rows, arms)."""
+        wins = posterior.win_shares(
+            posterior.shrink(self.model.draws(), self.model.shrinkage), rows
+        )
+        # Nothing tells untried arms with one prior apart, so any difference is sampling noise.
+        for assumed in set(self.untried.values()):
+            alike = [self.untried.get(arm) == assumed for arm in self.arms]
+            wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
+        return apply_floor(wins, self.floor)
+
+    def choose_for_row(self, row: Floats, switching_cost: float = 0.0) -> int:
+        if self.chooser.random() < self.floor * len(self.arms):
+            return int(self.chooser.integers(len(self.arms)))
+        parts = self.model.sample(self.chooser) @ row
+        merits = parts[0] + parts[1:]
+        if switching_cost and self.last_chosen in self.arms:
+            merits = LINKS[self.model.link].rate(merits)
+            merits[self.arms.index(self.last_chosen)] += switching_cost
+        return int(merits.argmax())
 
     def _known(self, arm: str | int) -> str:
         if str(arm) not in self.arms:
@@ -161,13 +206,5 @@ class Bandit:
         segments, shares = self.traffic.representatives()
         return self.encoder.rows(segments), shares
 
-    def _draws(self) -> Floats:
-        return self.filter.draw(posterior.fixed_noise(self.filter.noise_size))
-
-    def _allocate(self, win_shares: Floats) -> dict[str, float]:
-        # Nothing tells untried arms apart, so any difference between them is sampling noise.
-        if self.untried:
-            untried = [arm in self.untried for arm in self.arms]
-            win_shares[untried] = win_shares[untried].mean()
-        shares = apply_floor(win_shares, self.floor).clip(max=1.0)
-        return dict(zip(self.arms, shares.tolist(), strict=True))
+    def _by_arm(self, shares: Floats) -> dict[str, float]:
+        return dict(zip(self.arms, shares.clip(max=1.0).tolist(), strict=True))

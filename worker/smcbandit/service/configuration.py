@@ -12,7 +12,7 @@ from msgspec import Struct
 from smcbandit.service.settings import Settings
 from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
-from smcbandit.wire.spec import Spec
+from smcbandit.wire.spec import MODEL_KEYS, Spec
 
 PREFIX = "SMCBANDIT_"
 # The settings file, the tests' own, and what Kubernetes sets for a Service named smcbandit.
@@ -77,7 +77,10 @@ def _inherit(data: dict[str, Any]) -> None:
         data[section] = inherited | _table(data, section)
     specs = _table(data, "specs")
     for campaign_id in specs:
-        specs[campaign_id] = _table(data, "default_spec") | _table(specs, campaign_id)
+        own, shared = _table(specs, campaign_id), _table(data, "default_spec")
+        model = own.get("model", shared.get("model", Spec().model))
+        fitting = {k: v for k, v in shared.items() if model in MODEL_KEYS.get(k, [model])}
+        specs[campaign_id] = fitting | own
     if isinstance(data.get("start_from"), date):  # TOML has times of its own
         data["start_from"] = data["start_from"].isoformat()
 

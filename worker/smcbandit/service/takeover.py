@@ -49,7 +49,7 @@ class Takeover:
                 task = Task(self._restore(partition, origin, wall_ms), config)
                 for campaign_id in task.roster.restarted:
                     log.warning(
-                        "campaign %r has new features or particles: its model starts afresh, "
+                        "campaign %r has new features or model settings: its model starts afresh, "
                         "and its totals are kept",
                         campaign_id,
                     )

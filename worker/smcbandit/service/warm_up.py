@@ -1,15 +1,18 @@
 """Compiles the kernels before the worker joins its group, where a long pause would be costly."""
 
+import numpy as np
+
+from smcbandit.bandit.adaptive.filter import AdaptiveFilter
 from smcbandit.bandit.adaptive.kernels import swap_prior
-from smcbandit.bandit.bandit import Bandit
 from smcbandit.stream.id_table import IdTable
+from smcbandit.wire.priors import Component
 
 
 def compile_kernels() -> None:
     """Takes some seconds the first time. After that, Numba loads them from its cache."""
-    bandit = Bandit.from_spec({"arms": ["a"]}, seed=0)
-    bandit.update(0, [("a", None, 1, 0)])
-    bandit.allocation()
-    variance = bandit.filter.hyper.arm_variance(num_columns=1)
-    swap_prior(bandit.filter.gaussians.blocks, variance, variance)
+    model = AdaptiveFilter.from_prior(np.random.default_rng(0), num_particles=16)
+    model.add_arm([Component(1.0, 1.0, 1.0)])
+    model.draws()
+    variance = model.hyper.arm_variance(num_columns=1)
+    swap_prior(model.gaussians.blocks, variance, variance)
     IdTable().find([0])

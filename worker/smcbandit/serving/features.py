@@ -73,6 +73,17 @@ class Encoder:
             if name in self.discovering and value not in self.levels[name]
         ]
 
+    def column_of(self, name: str | None, level: str | None) -> int:
+        if name is None:
+            return 0
+        return self.numerics[name].column if level is None else self.levels[name][level]
+
+    def column_features(self) -> list[str]:
+        """The feature of each column after the intercept."""
+        names = {column: name for name, own in self.levels.items() for column in own.values()}
+        names |= {numeric.column: name for name, numeric in self.numerics.items()}
+        return [names[column] for column in range(1, self.num_columns)]
+
     def add_level(self, name: str, level: str) -> None:
         self.levels[name][level] = self._new_column()
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from smcbandit.bandit.bandit import Bandit, Diagnostics, SegmentCount
+from smcbandit.bandit.bandit import Bandit, SegmentCount
+from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.wire.decisions import Allocation, Arm, SegmentAllocation
 from smcbandit.wire.spec import Spec
 
@@ -55,10 +56,9 @@ class Campaign:
 
     def follow(self, spec: Spec, seed: int) -> bool:
         """Takes up a spec that may have changed. Returns whether the model had to start afresh."""
-        arms = list(dict.fromkeys([*self.totals, *map(str, spec.arms)]))
+        arms = list(dict.fromkeys([*self.totals, *spec.arm_ids]))
         spec.check_floor(len(arms))
-        old = self.bandit.spec
-        afresh = (spec.features, spec.particles) != (old.features, old.particles)
+        afresh = spec.model_shape != self.bandit.spec.model_shape
         if afresh:
             self.bandit = Bandit.from_spec(spec, seed)
         self.bandit.spec = spec

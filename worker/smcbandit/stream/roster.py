@@ -1,13 +1,13 @@
 """Discovers campaigns, arms and levels from impressions, within the limits."""
 
 from smcbandit.bandit.bandit import Bandit
+from smcbandit.bandit.models import model_bytes
 from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaign import Campaign
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.event import Event
 from smcbandit.stream.reader import campaign_hash
 from smcbandit.wire.rejections import Reason, Refusal
-from smcbandit.wire.spec import Spec
 
 
 class Roster:
@@ -51,7 +51,7 @@ class Roster:
         if campaign is None and len(self._campaigns) >= limits.campaigns:
             return Refusal(Reason.TOO_MANY_CAMPAIGNS, "see limits.campaigns")
         spec = campaign.bandit.spec if campaign else self._config.default_spec
-        num_arms = len({arm_id, *(campaign.totals if campaign else map(str, spec.arms))})
+        num_arms = len({arm_id, *(campaign.totals if campaign else spec.arm_ids)})
         if num_arms > limits.arms_per_campaign:
             return Refusal(Reason.TOO_MANY_ARMS, "see limits.arms_per_campaign")
         try:
@@ -65,7 +65,7 @@ class Roster:
                 return Refusal(
                     Reason.TOO_MANY_LEVELS, f"in {name!r}; see limits.levels_per_feature"
                 )
-        grown = _model_bytes(spec, num_arms, encoder.num_columns + len(new_levels))
+        grown = model_bytes(spec, num_arms, encoder.num_columns + len(new_levels))
         if self._model_bytes + grown - _bytes_of(campaign) > limits.model_bytes:
             return Refusal(Reason.MODELS_TOO_LARGE, "see limits.model_bytes")
         return None
@@ -101,9 +101,4 @@ def _bytes_of(campaign: Campaign | None) -> int:
     if campaign is None:
         return 0
     bandit = campaign.bandit
-    return _model_bytes(bandit.spec, len(bandit.arms), bandit.encoder.num_columns)
-
-
-def _model_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
-    """The size of the particles' Gaussians, which is what grows."""
-    return 8 * spec.particles * (num_columns + 1) * (2 * num_arms * num_columns + num_columns + 2)
+    return model_bytes(bandit.spec, len(bandit.arms), bandit.encoder.num_columns)

@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from smcbandit.wire import strict
+from smcbandit.wire.constraints import Constraint
 from smcbandit.wire.events import Id
+from smcbandit.wire.priors import Betas, Mixture, Prior, mixture_of
 
 
 class Range(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,10 +27,33 @@ class Range(Struct, frozen=True, forbid_unknown_fields=True):
 Feature = list[str | int | bool] | Literal["categorical", "numeric"] | Range
 
 
-class Spec(Struct, frozen=True, forbid_unknown_fields=True):
+class ArmSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    id: Id
+    prior: Prior | None = None
+
+
+Link = Literal["logit", "probit"]
+
+_OF_THE_PAPER = ("dynamic", "static")
+# The keys that only some models take, with those models.
+MODEL_KEYS: dict[str, tuple[str, ...]] = {
+    "particles": ("adaptive", *_OF_THE_PAPER),
+    "drift": ("dynamic",),
+    "moves": ("static",),
+    "ess_threshold": _OF_THE_PAPER,
+    "link": _OF_THE_PAPER,
+    "hierarchical": _OF_THE_PAPER,
+    "intercept_mean": _OF_THE_PAPER,
+    "coefficient_sd": _OF_THE_PAPER,
+    "shared_features": _OF_THE_PAPER,
+    "constraints": _OF_THE_PAPER,
+}
+
+
+class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A campaign's arms, features and model. Every key has a default."""
 
-    arms: Annotated[list[Id], Meta(description="The arms to start with.")] = []
+    arms: Annotated[list[Id | ArmSpec], Meta(description="The arms to start with.")] = []
     features: Annotated[
         dict[str, Feature],
         Meta(
@@ -36,23 +61,88 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
             "discover them, `numeric`, or a numeric range."
         ),
     ] = {}
-    model: Literal["adaptive"] = "adaptive"
+    model: Literal["adaptive", "dynamic", "static", "beta"] = "adaptive"
     floor: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(description="Each arm's least share. By default, 1% of traffic is spread evenly."),
     ] = None
-    particles: Annotated[int, Meta(ge=16, le=4096)] = 64
+    prior: Prior | None = None  # of each arm that has none of its own
+    classes: Annotated[dict[str, Betas], Meta(description="Priors that go by a name.")] = {}
+
+    particles: Annotated[int, Meta(ge=16, le=100_000)] | None = None
+    drift: Annotated[float, Meta(ge=0, le=100, description="The sd gained in an hour.")] | None = (
+        None
+    )
+    moves: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    ess_threshold: Annotated[float, Meta(ge=0.05, le=1)] | None = None
+    link: Link | None = None
+    hierarchical: bool | None = None
+    intercept_mean: Annotated[float, Meta(ge=-30, le=30)] | None = None
+    coefficient_sd: Annotated[float, Meta(ge=1e-3, le=100)] | None = None
+    shared_features: list[str] | None = None
+    constraints: list[Constraint] | None = None
 
     def __post_init__(self) -> None:
-        _refuse_repeats("arm", map(str, self.arms))
+        _refuse_repeats("arm", self.arm_ids)
         for name, feature in self.features.items():
             if isinstance(feature, list):
                 _refuse_repeats(f"feature {name!r}: level", map(level_name, feature))
         self.check_floor(len(self.arms))
+        for key, models in MODEL_KEYS.items():
+            if getattr(self, key) is not None and self.model not in models:
+                raise ValueError(f"`{key}` is for model {' or '.join(models)}, not {self.model}")
+        for prior in (self.prior, *self._own_priors().values()):
+            self.mixture(prior)
+        for name in self.shared_features or []:
+            self._feature(name)
+        for constraint in self.constraints or []:
+            self._check_constraint(constraint)
+
+    @property
+    def arm_ids(self) -> list[str]:
+        return [str(arm.id if isinstance(arm, ArmSpec) else arm) for arm in self.arms]
+
+    @property
+    def model_shape(self) -> tuple[object, ...]:
+        """What a model has learned holds for any spec that is the same in this."""
+        return self.model, self.features, *(getattr(self, key) for key in MODEL_KEYS)
+
+    def prior_of(self, arm_id: str) -> Prior | None:
+        return self._own_priors().get(arm_id) or self.prior
+
+    def mixture(self, prior: Prior | None) -> Mixture | None:
+        if not isinstance(prior, str):
+            return None if prior is None else mixture_of(prior)
+        if prior not in self.classes:
+            raise strict.unknown("class", prior, self.classes)
+        return mixture_of(self.classes[prior])
 
     def check_floor(self, num_arms: int) -> None:
         if self.floor is not None and self.floor * num_arms > 1 + 1e-9:
             raise ValueError(f"{num_arms} arms cannot each have a floor of {self.floor}")
+
+    def _own_priors(self) -> dict[str, Prior | None]:
+        return {str(arm.id): arm.prior for arm in self.arms if isinstance(arm, ArmSpec)}
+
+    def _feature(self, name: str) -> Feature:
+        if name not in self.features:
+            raise strict.unknown("feature", name, self.features)
+        return self.features[name]
+
+    def _check_constraint(self, constraint: Constraint) -> None:
+        for arm in (constraint.arm, constraint.above):
+            if arm is not None and str(arm) not in self.arm_ids:
+                raise strict.unknown("arm", str(arm), self.arm_ids)
+        name, level = constraint.feature, constraint.level
+        feature = "numeric" if name is None else self._feature(name)
+        if isinstance(feature, list) or feature == "categorical":
+            listed = map(level_name, feature) if isinstance(feature, list) else []
+            if level is None or level_name(level) not in listed:
+                raise ValueError(f"a constraint on {name!r} needs a `level` that the feature lists")
+        elif level is not None:
+            raise ValueError("a constraint's `level` needs a categorical `feature`")
+        if name in (self.shared_features or []) and constraint.arm is not None:
+            raise ValueError(f"{name!r} is shared by all arms, so its constraint takes no `arm`")
 
 
 def parse_spec(data: Mapping[str, object]) -> Spec:

@@ -32,7 +32,8 @@ def unknown(what: str, name: str, known: Collection[str]) -> ValueError:
     # A key in the wrong section is as common as a typo.
     nearest = [key for key in lowered if key.split(".")[-1] == name.lower().split(".")[-1]]
     nearest = difflib.get_close_matches(name.lower(), nearest or lowered, n=1, cutoff=0.5)
-    hint = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"known: {', '.join(known)}"
+    listing = ", ".join(map(repr, list(known)[:30])) or "none"
+    hint = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"known: {listing}"
     return ValueError(f"unknown {what} {name!r}; {hint}")
 
 
@@ -46,6 +47,9 @@ def _check_names(data: object, info: inspect.Type, path: str) -> None:
         if data not in info.values:
             choices = " or ".join(map(repr, info.values))
             raise ValueError(f"`{path[:-1]}` cannot be {data!r}; try {choices}")
+    elif isinstance(info, inspect.ListType) and isinstance(data, list):
+        for item in data:
+            _check_names(item, info.item_type, path)
     elif isinstance(data, Mapping):
         for key, value in data.items():
             _check_entry(key, value, info, path)

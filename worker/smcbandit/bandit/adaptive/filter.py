@@ -1,9 +1,9 @@
 """The filter's driver: absorb counts at every step; resample, move and drift between rounds."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
+from msgspec import Struct
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.dynamics import pass_time
@@ -19,14 +19,20 @@ from smcbandit.bandit.adaptive.kernels import swap_prior
 from smcbandit.bandit.adaptive.pool import MAX_CELLS, Pool
 from smcbandit.bandit.adaptive.rounds import DAY_MS, Round
 from smcbandit.bandit.adaptive.sampling import draw_coefficients
+from smcbandit.bandit.posterior import Diagnostics, fixed_noise, prior_as_count, shrink
 from smcbandit.smc.resampling import systematic
 from smcbandit.smc.weights import effective_sample_size, normalise
+from smcbandit.wire.priors import Mixture
+from smcbandit.wire.spec import Link
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 
 
-@dataclass
-class AdaptiveFilter:
+class AdaptiveFilter(Struct, tag="adaptive", eq=False):
+    link: ClassVar[Link] = "logit"
+    # Plain Thompson sampling explores more than pays, so draws are drawn in towards their mean.
+    shrinkage: ClassVar[float] = 0.7
+
     rng: np.random.Generator
     hyper: Hyperparameters
     gaussians: Gaussians
@@ -55,16 +61,19 @@ class AdaptiveFilter:
         """How many standard normal values one draw takes."""
         return 1 + self.num_columns + int(self.gaussians.offset[0].size)
 
-    def add_arm(self) -> None:
+    def add_arm(self, prior: Mixture | None) -> None:
         self.hyper.jump_variance = np.pad(self.hyper.jump_variance, ((0, 0), (0, 1)))
         self.gaussians.add_arm(self.hyper.arm_variance(self.num_columns)[:, -1])
+        if prior:
+            count = prior_as_count(prior, self.gaussians.offset.shape[1] - 1, self.num_columns)
+            self.log_weights += self.pool.absorb(self.gaussians, *count)
 
     def remove_arm(self, arm: int) -> None:
         self.hyper.jump_variance = np.delete(self.hyper.jump_variance, arm, axis=1)
         self.gaussians.remove_arm(arm)
         self.pool = self.pool.without_arm(arm)
 
-    def add_column(self) -> None:
+    def add_column(self, feature: str) -> None:
         self.gaussians.add_column(SHARED_CONTEXT_SD**2, self.hyper.context_spread**2)
         self.pool = self.pool.with_column()
 
@@ -88,6 +97,18 @@ class AdaptiveFilter:
         """(draws, 1 + arms, columns) from (draws, noise_size): shared, then each arm's own."""
         particles = systematic(self.weights, len(noise), uniform=0.5)
         return draw_coefficients(self.gaussians.blocks, particles, noise)
+
+    def draws(self) -> Floats:
+        return self.draw(fixed_noise(self.noise_size))
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        draws = shrink(self.draws(), self.shrinkage)
+        chosen: Floats = draws[rng.integers(len(draws))]
+        return chosen
+
+    def diagnostics(self) -> Diagnostics:
+        ess = effective_sample_size(self.weights)
+        return Diagnostics(ess, len(self.log_weights), self.steps, self.resamples)
 
     def _absorb(self, current: Round, arms: Ints, rows: Floats, counts: Floats) -> None:
         if len(self.pool.arms) >= MAX_CELLS:

@@ -1,23 +1,14 @@
 """What the particles range over, and the priors of it all. Effects are in logits, time in days."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from smcbandit.arrays import Floats, Ints
-from smcbandit.smc.moves import metropolis, wander
-
-
-class LogNormal(NamedTuple):
-    median: float
-    log_sd: float
-
-    def at(self, scores: Floats) -> Floats:
-        """The values that lie `scores` standard deviations from the median."""
-        return self.median * np.exp(self.log_sd * scores)
-
+from smcbandit.bandit.spreads import LogNormal, redraw_spread
+from smcbandit.smc.moves import wander
 
 LEVEL_MEAN = -4.0  # a CTR of 1.8%
 LEVEL_SD = 2.0
@@ -93,23 +84,9 @@ class Hyperparameters:
         intercepts, slopes = effects[:, :, 0], effects[:, :, 1:].reshape(len(effects), -1)
         self.spread_scores = np.column_stack(
             [
-                _redraw(rng, self.spread_scores[:, 0], ARM_SPREAD, intercepts, self.jump_variance),
-                _redraw(rng, self.spread_scores[:, 1], CONTEXT_SPREAD, slopes, 0.0),
+                redraw_spread(
+                    rng, self.spread_scores[:, 0], ARM_SPREAD, intercepts, self.jump_variance
+                ),
+                redraw_spread(rng, self.spread_scores[:, 1], CONTEXT_SPREAD, slopes, 0.0),
             ]
         )
-
-
-def _redraw(
-    rng: np.random.Generator,
-    scores: Floats,
-    prior: LogNormal,
-    effects: Floats,
-    extra_variance: Floats | float,
-) -> Floats:
-    def log_density(candidates: Floats) -> Floats:
-        variance = prior.at(candidates)[:, None] ** 2 + extra_variance
-        misfit: Floats = (effects**2 / variance + np.log(variance)).sum(axis=1)
-        return -0.5 * (candidates**2 + misfit)
-
-    posterior_sd = (1 + 2 * effects.shape[1] * prior.log_sd**2) ** -0.5
-    return metropolis(rng, scores, log_density, step_size=2 * posterior_sd, num_steps=4)

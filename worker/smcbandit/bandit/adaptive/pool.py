@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Floats, Ints, cell_keys
 from smcbandit.bandit.adaptive.gaussians import Gaussians
 from smcbandit.bandit.adaptive.kernels import fit_sites
 
@@ -24,7 +24,7 @@ class Pool:
     sites: Floats  # (cells, particles, 3)
 
     def __post_init__(self) -> None:
-        self._cells = {key: cell for cell, key in enumerate(_keys(self.arms, self.rows))}
+        self._cells = {key: cell for cell, key in enumerate(cell_keys(self.arms, self.rows))}
 
     @classmethod
     def empty(cls, gaussians: Gaussians) -> Self:
@@ -40,7 +40,7 @@ class Pool:
         """Adds counts, and returns what they add to each particle's log likelihood."""
         known = len(self.arms)
         cells = np.array(
-            [self._cells.setdefault(key, len(self._cells)) for key in _keys(arms, rows)]
+            [self._cells.setdefault(key, len(self._cells)) for key in cell_keys(arms, rows)]
         )
         touched, first = np.unique(cells, return_index=True)
         if len(new := first[touched >= known]):
@@ -66,7 +66,3 @@ class Pool:
 
     def _fit(self, gaussians: Gaussians, cells: Ints) -> Floats:
         return fit_sites(gaussians.blocks, self.arms, self.rows, self.counts, self.sites, cells)
-
-
-def _keys(arms: Ints, rows: Floats) -> list[tuple[int, bytes]]:
-    return [(arm, row.tobytes()) for arm, row in zip(arms.tolist(), rows, strict=True)]

@@ -1,0 +1,95 @@
+"""The Beta-Bernoulli bandit: each arm has its own fixed CTR, and context plays no part."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from msgspec import Struct
+from scipy.special import betaincinv, betaln, logit, ndtr, softmax
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.posterior import Diagnostics, fixed_noise
+from smcbandit.wire.priors import Component, Mixture
+from smcbandit.wire.spec import Link
+
+FLAT = [Component(1.0, 1.0, 1.0)]
+_SCORES = np.linspace(-5, 5, 41)  # where a Beta's quantiles are worked out, as normal scores
+_LEAST, _MOST = 1e-300, 1 - 1e-16
+
+
+class BetaModel(Struct, tag="beta", eq=False):
+    link: ClassVar[Link] = "logit"
+    shrinkage: ClassVar[float] = 1.0
+
+    priors: Floats  # (arms, components, 3): weight, alpha, beta; spare components have no weight
+    counts: Floats  # (arms, 2): exposure, clicks
+    num_columns: int = 1
+    steps: int = 0
+
+    @classmethod
+    def from_prior(cls) -> Self:
+        return cls(np.zeros((0, 1, 3)), np.zeros((0, 2)))
+
+    def add_arm(self, prior: Mixture | None) -> None:
+        prior, (num_arms, width, _) = prior or FLAT, self.priors.shape
+        grown = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(prior)), 1))
+        grown[:-1, :width], grown[-1, : len(prior)] = self.priors, prior
+        self.priors, self.counts = grown, np.pad(self.counts, ((0, 1), (0, 0)))
+
+    def remove_arm(self, arm: int) -> None:
+        self.priors = np.delete(self.priors, arm, axis=0)
+        self.counts = np.delete(self.counts, arm, axis=0)
+
+    def add_column(self, feature: str) -> None:
+        self.num_columns += 1
+
+    def step(
+        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+    ) -> None:
+        np.add.at(self.counts, arms, counts)
+        self.steps += 1
+
+    def posterior(self) -> tuple[Floats, Floats, Floats]:
+        """Each component's weight, alpha and beta, as (arms, components)."""
+        weight, alpha, beta = np.moveaxis(self.priors, 2, 0)
+        exposure, clicks = self.counts[:, :1], self.counts[:, 1:]
+        new_alpha, new_beta = alpha + clicks, beta + np.maximum(exposure - clicks, 0.0)
+        if weight.shape[1] > 1:
+            log_weight = np.log(weight, out=np.full(weight.shape, -np.inf), where=weight > 0)
+            weight = softmax(log_weight + betaln(new_alpha, new_beta) - betaln(alpha, beta), axis=1)
+        return weight, new_alpha, new_beta
+
+    def draws(self) -> Floats:
+        """By quantiles of fixed noise, so that the draws move smoothly with the counts."""
+        weight, alpha, beta = self.posterior()
+        choosing, placing = np.split(fixed_noise(2 * len(weight)), 2, axis=1)
+        components = _pick(weight, ndtr(choosing))
+        logits = np.zeros(components.shape)
+        for arm, part in zip(*np.nonzero(weight), strict=True):
+            quantiles = _logit(betaincinv(alpha[arm, part], beta[arm, part], ndtr(_SCORES)))
+            own = components[:, arm] == part
+            logits[own, arm] = np.interp(placing[own, arm], _SCORES, quantiles)
+        return self._as_coefficients(logits)
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        weight, alpha, beta = self.posterior()
+        chosen = np.arange(len(weight)), _pick(weight, rng.random(len(weight)))
+        return self._as_coefficients(_logit(rng.beta(alpha[chosen], beta[chosen])))
+
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(effective_sample_size=0.0, particles=0, steps=self.steps, resamples=0)
+
+    def _as_coefficients(self, logits: Floats) -> Floats:
+        coefficients = np.zeros((*logits.shape[:-1], 1 + logits.shape[-1], self.num_columns))
+        coefficients[..., 1:, 0] = logits
+        return coefficients
+
+
+def _pick(weight: Floats, uniforms: Floats) -> Ints:
+    cumulative = weight.cumsum(axis=1)
+    picked: Ints = (uniforms[..., None] * cumulative[:, -1:] > cumulative).sum(axis=-1)
+    return picked
+
+
+def _logit(rates: Floats) -> Floats:
+    logits: Floats = logit(rates.clip(_LEAST, _MOST))
+    return logits

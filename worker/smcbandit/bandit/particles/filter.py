@@ -1,0 +1,182 @@
+"""What Algorithms 1 and 2 share: reweight, watch the ESS, and resample."""
+
+from collections.abc import Callable
+from typing import ClassVar, Self
+
+import numpy as np
+from msgspec import Struct
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive import hyperparameters as defaults
+from smcbandit.bandit.links import LINKS
+from smcbandit.bandit.particles.cloud import Cloud, ColumnPrior
+from smcbandit.bandit.particles.evidence import Evidence
+from smcbandit.bandit.particles.history import History
+from smcbandit.bandit.particles.rules import HARD, Rule, log_factor, without_arm
+from smcbandit.bandit.posterior import Diagnostics, prior_as_count
+from smcbandit.bandit.spreads import LogNormal
+from smcbandit.smc.resampling import systematic
+from smcbandit.smc.tempering import next_increment
+from smcbandit.smc.weights import effective_sample_size, normalise
+from smcbandit.wire.priors import Mixture
+from smcbandit.wire.spec import Link, Spec
+
+PARTICLES = 1000
+ESS_THRESHOLD = 0.5
+FEATURE_SPREAD = LogNormal(0.15, 1.0)
+_MAX_STAGES = 500
+
+
+class ParticleFilter(Struct, eq=False, kw_only=True):
+    """A subclass says how resampled copies are spread out again."""
+
+    shrinkage: ClassVar[float] = 1.0
+
+    spec: Spec
+    rng: np.random.Generator
+    cloud: Cloud
+    log_weights: Floats
+    history: History
+    rules: list[Rule]
+    steps: int = 0
+    resamples: int = 0
+
+    @classmethod
+    def from_prior(cls, rng: np.random.Generator, spec: Spec) -> Self:
+        count = spec.particles or PARTICLES
+        model = cls(
+            spec=spec,
+            rng=rng,
+            cloud=Cloud.empty(count),
+            log_weights=np.zeros(count),
+            history=History.empty(0),
+            rules=[],
+        )
+        model.add_column(None)
+        return model
+
+    @property
+    def link(self) -> Link:
+        return self.spec.link or "logit"
+
+    @property
+    def weights(self) -> Floats:
+        return normalise(self.log_weights)
+
+    def add_column(self, feature: str | None) -> None:
+        """None is the intercept."""
+        self.cloud.add_column(
+            self.rng, _column_prior(self.spec, feature, LINKS[self.link].per_logit)
+        )
+        self.history = self.history.with_column()
+
+    def add_arm(self, prior: Mixture | None) -> None:
+        self.cloud.add_arm(self.rng)
+        if prior:
+            _, num_arms, num_columns = self.cloud.effects.shape
+            self.absorb(*prior_as_count(prior, num_arms - 1, num_columns))
+
+    def remove_arm(self, arm: int) -> None:
+        self.cloud.effects = np.delete(self.cloud.effects, arm, axis=1)
+        self.history = self.history.without_arm(arm)
+        self.rules = without_arm(self.rules, arm)
+
+    def constrain(self, rules: list[Rule]) -> None:
+        """Brings in those of `rules` that are new. Raises ValueError if they cannot all hold."""
+        old = self.rules
+        if not (new := [rule for rule in rules if rule not in old]):
+            return
+
+        def stiffen(share: float) -> Floats:
+            self.rules = old + [r._replace(softness=r.softness / share**0.5) for r in new]
+            return self.history.outcomes()
+
+        self.temper(lambda cloud: log_factor(new, cloud), stiffen, at_once=False)
+        self.rules = old + new
+        hard = [rule for rule in self.rules if rule.softness == HARD]
+        if self.weights @ log_factor(hard, self.cloud) < -1e-3:
+            raise ValueError("the hard constraints cannot all hold at once")
+
+    def step(
+        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+    ) -> None:
+        if len(arms):
+            self.absorb(arms, rows, counts)
+        self.steps += 1
+
+    def absorb(self, arms: Ints, rows: Floats, counts: Floats) -> None:
+        history = self.history
+        cells = history.cells_for(arms, rows)
+        touched = np.unique(cells)
+        before = history.outcomes(touched)
+        np.add.at(history.counts, cells, counts)
+        # A late click turns a miss into a click, so the misses here can be negative.
+        added = history.outcomes(touched) - before
+        new = Evidence(history.arms[touched], history.rows[touched], added)
+
+        def outcomes_so_far(share: float) -> Floats:
+            outcomes = history.outcomes()
+            outcomes[touched] = before + share * added
+            return outcomes
+
+        # One impression cannot be divided, and then the algorithms are exactly as published.
+        single = bool(np.abs(added).sum() <= 1)
+        self.temper(
+            lambda cloud: new.log_likelihood(LINKS[self.link], cloud), outcomes_so_far, single
+        )
+
+    def rejuvenate(self, evidence: Evidence) -> None:
+        raise NotImplementedError
+
+    def temper(
+        self, log_gain: Callable[[Cloud], Floats], reach: Callable[[float], Floats], at_once: bool
+    ) -> None:
+        """Multiplies a factor into the weights, in parts if all of it would collapse them.
+
+        Before each move, `reach` is told the share taken so far, and gives the outcomes to aim at.
+        """
+        count = len(self.log_weights)
+        threshold = count * (self.spec.ess_threshold or ESS_THRESHOLD)
+        taken = 0.0
+        for stages_left in reversed(range(_MAX_STAGES)):
+            gain, remaining = log_gain(self.cloud), 1.0 - taken
+            least_ess = 0.0 if at_once or not stages_left else threshold / 2
+            increment = next_increment(self.log_weights, gain, remaining, least_ess)
+            self.log_weights += increment * (gain - gain.max())
+            taken = 1.0 if increment == remaining else taken + increment
+            if taken < 1.0 or effective_sample_size(self.weights) < threshold:
+                self.cloud = self.cloud.take(systematic(self.weights, count, self.rng.random()))
+                self.log_weights = np.zeros(count)
+                self.resamples += 1
+                self.rejuvenate(Evidence(self.history.arms, self.history.rows, reach(taken)))
+            if taken == 1.0:
+                return
+
+    def draws(self) -> Floats:
+        return self._coefficients(systematic(self.weights, max(2048, len(self.weights)), 0.5))
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        chosen: Floats = self._coefficients(systematic(self.weights, 1, rng.random()))[0]
+        return chosen
+
+    def diagnostics(self) -> Diagnostics:
+        ess = effective_sample_size(self.weights)
+        return Diagnostics(ess, len(self.log_weights), self.steps, self.resamples)
+
+    def _coefficients(self, particles: Ints) -> Floats:
+        shared, effects = self.cloud.shared[particles], self.cloud.effects[particles]
+        return np.concatenate([shared[:, None], effects], axis=1)
+
+
+def _column_prior(spec: Spec, feature: str | None, per_logit: float) -> ColumnPrior:
+    mean, sd, spread = 0.0, defaults.SHARED_CONTEXT_SD, FEATURE_SPREAD
+    if feature is None:
+        stated = spec.intercept_mean
+        mean = per_logit * defaults.LEVEL_MEAN if stated is None else stated
+        sd, spread = defaults.LEVEL_SD, defaults.ARM_SPREAD
+    sd = spec.coefficient_sd or per_logit * sd
+    if feature in (spec.shared_features or []):
+        return ColumnPrior(mean, sd, LogNormal(0.0, 0.0))
+    if spec.hierarchical is False:
+        return ColumnPrior(mean, 0.0, LogNormal(sd, 0.0))
+    return ColumnPrior(mean, sd, LogNormal(per_logit * spread.median, spread.log_sd))

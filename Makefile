@@ -13,7 +13,7 @@ kafka:
 	$(PYTHON) deploy/kafka/local_broker.py
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,20 +1,30 @@
 """The `smcbandit` command."""
 
 import logging
+from importlib import import_module
 from typing import Any
 
 import click
 
-from smcbandit.cli.demo import demo
-from smcbandit.cli.dry_run import dry_run
-from smcbandit.cli.run import run
-from smcbandit.cli.status import status
-from smcbandit.cli.topics import topics
 from smcbandit.service.checkpoints import CheckpointError
 from smcbandit.transport.connection import BrokerError
 
+_COMMANDS = ["campaign", "demo", "dry-run", "replay", "run", "simulate", "status", "topics"]
+
 
 class _Commands(click.Group):
+    """Loads a command only when it is wanted, so that a worker carries no plotting library."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        name = name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"smcbandit.cli.{name}"), name)
+        return command
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -24,10 +34,10 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[demo, run, status, topics, dry_run])
+@click.group(cls=_Commands)
 @click.version_option(package_name="smcbandit")
 def main() -> None:
     """Decides which ad or headline to show, from impressions and clicks on Kafka."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # The client logs each retry. What matters reaches the user as an error of ours.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    # Libraries stay quiet: the Kafka client logs each retry, and what matters becomes our error.
+    logging.basicConfig(level=logging.CRITICAL, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("smcbandit").setLevel(logging.INFO)

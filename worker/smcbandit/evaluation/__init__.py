@@ -1,1 +1,1 @@
-"""Simulated worlds to run the bandit against."""
+"""Simulated worlds, baselines, offline evaluation and reports."""

@@ -1,0 +1,1 @@
+"""The experiments of the two sources. Each gives a report."""

@@ -79,6 +79,20 @@ def test_indented_json_is_refused_by_name(dry_run):
     assert "shown.jsonl is indented JSON" in dry_run(json.dumps(IMPRESSIONS, indent=2), []).stderr
 
 
+def test_what_the_counts_would_hide_is_said(dry_run, tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'specs.c.features = {devise = "categorical", device = ["phone"], age = "numeric"}\n'
+        "specs.typo.floor = 0"
+    )
+    notes = dry_run([*IMPRESSIONS, impression("late")], CLICKS, "--config", "s.toml").stderr
+    assert "feature 'devise' is missing, or is not a listed level, in 100%" in notes
+    assert "feature 'device'" in notes
+    assert "feature 'age'" not in notes
+    assert "'typo' has a spec, but no impression" in notes
+    assert "sort both files" in notes
+    assert "for 364 days" in dry_run([*IMPRESSIONS, impression("x", 365 * 24 * HOUR)], []).stderr
+
+
 def test_settings_apply(dry_run):
     events = [impression(1)], [click(1, HOUR)]
     assert totals(dry_run(*events, "--json")) == {"a": (1, 0)}

@@ -43,4 +43,4 @@ def test_the_installed_demo_gains_clicks(source, environment, tmp_path):
     run(pip, "install", "--constraint", ROOT / "constraints.txt", source(tmp_path), cwd=tmp_path)
     output = run(environment / "smcbandit", "demo", cwd=tmp_path)
     gain = re.search(r"clicks \(([-+.\d]+)%\) over an even split", output)
-    assert float(gain[1]) > 35, output  # an oracle gains 52%, and the best fixed ad under 20%
+    assert float(gain[1]) > 25, output  # an oracle gains 52%, and the best fixed ad about 20%

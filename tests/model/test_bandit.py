@@ -137,7 +137,7 @@ def test_a_bad_count_is_named_and_changes_nothing(count, message):
         ({"arms": [1, "1"]}, "arm '1' is listed 2 times"),
         ({"arms": list(range(30)), "floor": 0.05}, "30 arms cannot each have a floor of 0.05"),
         ({"features": {"age": "number"}}, "'number'.*numeric"),
-        ({"features": {"age": {"min": 3, "max": 3}}}, "`min` below"),
+        ({"features": {"age": {"min": 3, "max": 3}}}, "`min` below.*features.age"),
         ({"features": {"age": {"min": 3, "maximum": 9}}}, "did you mean 'features.age.max'"),
     ],
 )

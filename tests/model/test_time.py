@@ -73,6 +73,15 @@ def test_scouts_and_draws_together_give_each_jump_its_probability(hazard):
     assert level == pytest.approx(1 - np.exp(-hazard), rel=0.05)
 
 
+def test_one_update_from_a_wrong_clock_does_not_stop_time():
+    bandit = Bandit.from_spec({"arms": ["a", "b"]}, seed=1)
+    bandit.update(365 * DAY_MS, [])
+    for hour in range(240):
+        clicks = 300 if hour < 200 else 100
+        bandit.update(hour * HOUR_MS, [("a", None, 10_000, clicks), ("b", None, 10_000, 200)])
+    assert bandit.allocation()["b"] > 0.99
+
+
 def test_a_daily_cycle_is_not_credited_to_the_arm_that_has_the_traffic():
     bandit = Bandit.from_spec({"arms": ["day", "night"]}, seed=1)
     for hour in range(24 * 5 + 7):

@@ -59,7 +59,7 @@ def test_a_lost_decision_is_published_again(rig, monkeypatch):
     rig.start(specs={"sale": Spec(arms=["x"])}).run(5)
     with monkeypatch.context() as broken:
         broken.setattr(rig.log, "check", lost)
-        assert rig.run(1).worker.report.not_ready == "a write was lost"
+        assert rig.run(1).worker.report.not_ready.endswith(": a write was lost")
     assert len(rig.run(1).messages()) == 2
     assert rig.worker.report.not_ready is None
 

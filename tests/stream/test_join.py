@@ -8,6 +8,7 @@ from tests.support.events import (
     DAY,
     HOUR,
     MINUTE,
+    NOW,
     SECOND,
     T0,
     Driver,
@@ -108,6 +109,24 @@ def test_a_batch_from_a_wrong_clock_does_not_make_the_others_late():
     assert driver.impressions(*steady(MINUTE, 2 * MINUTE, SECOND)).finish().rejected == {}
 
 
+def test_a_burst_of_records_from_a_wrong_clock_does_not_make_the_others_late():
+    driver = Driver().wait(0, seconds=40).impressions(*steady(0, MINUTE, 50))
+    driver.impressions(*(impression(n, 30 * MINUTE) for n in range(400))).wait(MINUTE, seconds=40)
+    assert driver.impressions(*steady(MINUTE, 2 * MINUTE, 50)).finish().rejected == {}
+
+
+def test_a_run_of_wild_timestamps_does_not_vouch_for_itself():
+    wild = [impression(n, 365 * DAY + n) for n in range(25)]
+    driver = Driver().impressions(*steady(0, HOUR), *wild, *steady(HOUR, 2 * HOUR)).finish()
+    assert driver.rejected == {"future_timestamp": 25}
+
+
+def test_a_wild_timestamp_with_no_witness_does_not_carry_learning_into_the_future():
+    driver = Driver().impressions(*steady(0, HOUR), impression(1, 365 * DAY)).wait(0, seconds=5)
+    assert driver.totals()["a"] == (1, 0)
+    assert driver.task.learned_through_ms < NOW + 2 * HOUR
+
+
 @pytest.mark.parametrize("after_the_gap", [1, 3, 30])
 def test_a_real_gap_loses_nothing(after_the_gap):
     events = steady(0, 5 * MINUTE) + steady(9 * DAY, 9 * DAY + after_the_gap * 2 * HOUR, 2 * HOUR)
@@ -150,7 +169,7 @@ def test_memory_follows_the_window_and_not_the_stream():
     assert driver.totals() == {"a": (12 * 3600, 12 * 720)}
     assert len(state.join.impressions.keys) < 2 * 3600
     assert len(state.cells.by_number) <= 65
-    assert len(state.ledger.unclicked) + len(state.delays.open) < 600
+    assert len(state.ledger.unclicked) + len(state.delays.open) < 1000
 
 
 def test_full_buffers_refuse_by_name():

@@ -52,7 +52,7 @@ def test_new_features_restart_the_model_and_keep_the_totals():
 
 def test_a_floor_that_the_known_arms_cannot_have_is_refused_by_name():
     with pytest.raises(ValueError, match="campaign 'c': 2 arms cannot each have a floor"):
-        restart(Driver().impressions(*IMPRESSIONS[:50]), Spec(floor=0.6))
+        restart(Driver().impressions(*IMPRESSIONS[:100]), Spec(floor=0.6))
 
 
 def test_every_truncation_and_flipped_bit_is_noticed():

@@ -10,6 +10,7 @@ from smcbandit.wire.records import Input, PlainRecord
 
 T0 = 1_767_225_600_000
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+NOW = T0 + 30 * DAY  # on the wall clock
 
 
 def impression(number, after=0, arm="a", campaign="c", **more):
@@ -70,7 +71,7 @@ class Driver:
     def wait(self, start_ms, seconds):
         """Ticks with nothing left to read."""
         for second in range(seconds + 1):
-            self.task.tick(start_ms + second * SECOND, [True, True])
+            self.task.tick(NOW + start_ms + second * SECOND, [True, True])
         return self
 
     def finish(self):

@@ -24,6 +24,7 @@ Count = tuple[str | int, Context | None, float, float]  # arm, context, impressi
 SegmentCount = tuple[str, Segment, float, float]
 
 _MAX_COUNT = 1e12
+_DISORDER_MS = 3_600_000
 
 
 @dataclass(repr=False, eq=False)
@@ -41,6 +42,8 @@ class Bandit:
     untried: dict[str, str] = field(default_factory=dict)  # arm: what is assumed of it
     traffic: TrafficMix = field(default_factory=TrafficMix)
     last_chosen: str | None = None
+    latest_ms: int | None = None  # on the model's own clock, which never turns back
+    set_back_ms: int = 0  # how far the caller's clock is behind that
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, object] | Spec, seed: int | None = None) -> Self:
@@ -99,7 +102,7 @@ class Bandit:
             checked.append((self._known(arm), segment, impressions, clicks))
         for _, segment, _, _ in checked:
             self.discover_levels(segment)
-        self.learn(int(ts_ms), checked)
+        self.learn(self._steady(int(ts_ms)), checked)
 
     def allocation(self, context: Context | None = None) -> dict[str, float]:
         """Each arm's share of traffic in `context`; without one, over the recent traffic."""
@@ -195,9 +198,18 @@ class Bandit:
             merits[self.arms.index(self.last_chosen)] += switching_cost
         return int(merits.argmax())
 
+    def _steady(self, ts_ms: int) -> int:
+        """Updates may be a little out of order. Far back, a wrong clock has been set right."""
+        now_ms = ts_ms + self.set_back_ms
+        if self.latest_ms is None or now_ms > self.latest_ms:
+            self.latest_ms = now_ms
+        elif now_ms < self.latest_ms - _DISORDER_MS:
+            self.set_back_ms = self.latest_ms - ts_ms
+        return self.latest_ms
+
     def _known(self, arm: str | int) -> str:
         if str(arm) not in self.arms:
-            raise ValueError(f"unknown arm {arm!r}; list it in the spec, or call add_arm first")
+            raise strict.unknown("arm", str(arm), self.arms)
         return str(arm)
 
     def _traffic_in(self, context: Context | None) -> tuple[Floats, Floats]:

@@ -47,7 +47,7 @@ def demo(settings: Settings, broker: str | None, duration: str, seed: int) -> No
         with terminal.status("Compiling the filter (slow only the first time)"):
             compile_kernels()
         terminal.print("A simulated day of four ads, served as the worker decides.\n")
-        steps = demo_loops.in_memory(seed)
+        steps = demo_loops.in_memory(Duration.parse("1d"), seed)
     servers = _watch(steps, terminal)
     if servers and servers.decision is None:
         raise ValueError("no decision came: start a worker with `smcbandit run`, then try again")

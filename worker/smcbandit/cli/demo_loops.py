@@ -24,13 +24,13 @@ from smcbandit.wire.durations import Duration
 from smcbandit.wire.records import Record
 
 _START_MS = 1_767_225_600_000
-_STEP_MS = 60_000
+_STEPS = 1440
 _EVENTS_PER_RECORD = 100
 
 
-def in_memory(seed: int) -> Iterator[AdServers]:
-    """One day on a fast clock, with the production worker."""
-    servers = AdServers(np.random.default_rng(seed), _START_MS, Duration.parse("1d"))
+def in_memory(duration_ms: int, seed: int) -> Iterator[AdServers]:
+    """On a fast clock, with the production worker."""
+    servers = AdServers(np.random.default_rng(seed), _START_MS, duration_ms)
     settings = Settings(seed=seed, checkpoint_interval=Duration.parse("1h"))
     now_ms = _START_MS
     log = MemoryLog(lambda: now_ms)
@@ -41,7 +41,7 @@ def in_memory(seed: int) -> Iterator[AdServers]:
         while servers.progress < 1:
             published = log.end(settings.decisions.topic)
             worker.run_once()
-            now_ms += _STEP_MS
+            now_ms += max(duration_ms // _STEPS, 1)
             _exchange(servers, log.read(settings.decisions.topic, published), log, settings, now_ms)
             yield servers
 

@@ -23,8 +23,6 @@ def dry_run(settings: Settings, impressions: Path, clicks: Path, as_json: bool) 
     """
     files = impressions, clicks
     outcome = count_files(files, settings)
-    for file in outcome.timeless:
-        click.echo(f"{file} has no ts_ms, so events are matched by id alone.", err=True)
     if as_json:
         click.echo(encode(_summary(outcome), "json"))
     elif outcome.campaigns:
@@ -38,6 +36,8 @@ def dry_run(settings: Settings, impressions: Path, clicks: Path, as_json: bool) 
         where = f"{files[example.source]}:{example.offset}"
         line = f"rejected {count:,} as {reason}, such as {where}: {example.detail}"
         click.echo(plain(line).plain, err=as_json)
+    for note in outcome.notes:
+        click.echo(plain(note).plain, err=True)
 
 
 def _summary(outcome: Outcome) -> dict[str, object]:

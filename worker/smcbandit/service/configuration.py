@@ -12,7 +12,7 @@ from msgspec import Struct
 from smcbandit.service.settings import Settings
 from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
-from smcbandit.wire.spec import MODEL_KEYS, Spec
+from smcbandit.wire.spec import MODEL_KEYS, Spec, parse_spec
 
 PREFIX = "SMCBANDIT_"
 # The settings file, the tests' own, and what Kubernetes sets for a Service named smcbandit.
@@ -39,6 +39,8 @@ def load_settings(
     data = _read(file) if file else {}
     known = defaults()
     for key, text in (_from_environment(environment) | dict(flags)).items():
+        if key.startswith(("default_spec", "specs.")):
+            raise ValueError(f"`{key}` can be set only in the settings file")
         if key not in known:
             raise strict.unknown("setting", key, known)
         section, _, name = key.rpartition(".")
@@ -46,9 +48,9 @@ def load_settings(
         (_table(data, section) if section else data)[name] = int(text) if is_number else text
     _inherit(data)
     # One by one, because msgspec's message would not say which campaign is at fault.
-    strict.convert(_table(data, "default_spec"), Spec, path="default_spec.")
+    parse_spec(_table(data, "default_spec"), path="default_spec.")
     for campaign_id, spec in data["specs"].items():
-        strict.convert(spec, Spec, path=f"specs.{campaign_id}.")
+        parse_spec(spec, path=f"specs.{campaign_id}.")
     return strict.convert(data, Settings, dec_hook=lambda _, text: Duration.parse(text))
 
 

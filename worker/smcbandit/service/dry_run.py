@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from smcbandit.bandit.adaptive.rounds import DAY_MS
 from smcbandit.service.settings import Settings
 from smcbandit.stream.campaign import Advice
 from smcbandit.stream.rejects import Sample
@@ -21,13 +22,15 @@ from smcbandit.wire.rejections import Reason, Refusal
 
 _BATCH = 32
 _PEEKED_LINES = 100
+_LONG_GAP_MS = 7 * DAY_MS
+_NOTABLE_SHARE = 0.05
 
 
 class Outcome(NamedTuple):
     campaigns: dict[str, Advice]
     rejected: dict[Reason, int]
     examples: dict[Reason, Sample]  # whose offsets are line numbers
-    timeless: list[Path]  # the files without timestamps
+    notes: list[str]
 
 
 def count_files(files: tuple[Path, Path], settings: Settings) -> Outcome:
@@ -53,7 +56,34 @@ def count_files(files: tuple[Path, Path], settings: Settings) -> Outcome:
     state = task.state
     examples = {sample.reason: sample for sample in reversed(state.rejects.take_samples())}
     advice = {name: state.campaigns[name].advice() for name in sorted(state.campaigns)}
-    return Outcome(advice, dict(sorted(state.rejects.counts.items())), examples, timeless)
+    notes = [f"{file} has no ts_ms, so events are matched by id alone." for file in timeless]
+    notes += _remarks(state)
+    return Outcome(advice, dict(sorted(state.rejects.counts.items())), examples, notes)
+
+
+def _remarks(state: TaskState) -> Iterator[str]:
+    """What a user would not see in the counts."""
+    if state.rejects.counts.keys() & {Reason.LATE_IMPRESSION, Reason.LATE_CLICK}:
+        yield "Some events are out of order: sort both files by ts_ms, or raise join.lateness."
+    stamps = sorted(state.clock.inputs[Input.IMPRESSIONS].recent)
+    gap_ms, before_ms = max(((b - a, a) for a, b in pairwise(stamps)), default=(0, 0))
+    if gap_ms > _LONG_GAP_MS:
+        yield (
+            f"No impression comes for {gap_ms // DAY_MS:,} days after ts_ms {before_ms}, and over "
+            "such a gap the model forgets most of what it knew."
+        )
+    for name, campaign in sorted(state.campaigns.items()):
+        if not any(totals.impressions for totals in campaign.totals.values()):
+            yield f"Campaign {name!r} has a spec, but no impression."
+            continue
+        mix = campaign.bandit.traffic.impressions
+        for feature in campaign.bandit.spec.features:
+            lacking = sum(count for segment, count in mix.items() if feature not in dict(segment))
+            if (share := lacking / sum(mix.values())) >= _NOTABLE_SHARE:
+                yield (
+                    f"In campaign {name!r}, feature {feature!r} is missing, or is not a listed "
+                    f"level, in {share:.0%} of the latest impressions."
+                )
 
 
 def _feed(task: Task, streams: dict[Input, Iterator[PlainRecord]]) -> None:

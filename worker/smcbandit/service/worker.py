@@ -42,6 +42,7 @@ class Worker:
         self._shards: dict[int, Shard] = {}
         self._to_take: set[int] | None = None
         self._ticked_ms = 0
+        self._in_trouble = False
         self._checkpoint_failures = 0
 
     def run_once(self) -> None:
@@ -53,9 +54,11 @@ class Worker:
             elif self._is_due(self._ticked_ms, self._settings.publish.interval):
                 self._tick()
         except BrokerError as error:
+            problem = f"Kafka at {self._settings.bootstrap}: {error}"
             if self._warnings.allows("broker", self._clock()):
-                log.warning("%s; trying again", error)
-            self._report(str(error))
+                log.warning("%s; trying again", problem)
+            self._in_trouble = True
+            self._report(problem)
 
     def stop(self) -> None:
         """Saves every partition; raises CheckpointError if any could not be saved."""
@@ -109,6 +112,9 @@ class Worker:
             self._save_due()
             # Timed from the end, so that reading gets its turn however long a tick takes.
             self._ticked_ms = self._clock()
+        if self._in_trouble:
+            log.info("Kafka is answering again")
+        self._in_trouble = False
         self._report(None)
 
     def _save_due(self) -> None:

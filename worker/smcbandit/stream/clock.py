@@ -10,6 +10,7 @@ from statistics import median_low
 from smcbandit.wire.records import Input
 
 RECENT_RECORDS = 63
+CONFIRMING_RECORDS = 1023  # a leap in time needs half of this many
 LEAD_MS = 60_000  # how far one input may be read ahead of the other
 
 
@@ -30,9 +31,16 @@ class InputClock:
 
     def observe(self, ts_ms: int) -> None:
         self.recent.append(ts_ms)
-        del self.recent[:-RECENT_RECORDS]
-        if ts_ms > self.time_ms:
-            self.time_ms = max(self.time_ms, median_low(self.recent))
+        del self.recent[:-CONFIRMING_RECORDS]
+        if ts_ms <= self.time_ms:
+            return
+        median_ms = median_low(self.recent[-RECENT_RECORDS:])
+        if median_ms > self.time_ms + LEAD_MS:
+            # Thin traffic always leaps. A leap beyond the stream's own pace may be a wrong clock.
+            ordered = sorted(self.recent)
+            middle_ms, early_ms = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 5]
+            median_ms = min(median_ms, middle_ms + 4 * (middle_ms - early_ms))
+        self.time_ms = max(self.time_ms, median_ms)
 
     def heard(self) -> None:
         self.idle = False
@@ -45,10 +53,7 @@ class InputClock:
             return
         if self.quiet_since_ms is None:
             self.quiet_since_ms = wall_ms
-        self.idle = self.quiet_for_ms(wall_ms) >= idle_after_ms
-
-    def quiet_for_ms(self, wall_ms: int) -> int:
-        return 0 if self.quiet_since_ms is None else wall_ms - self.quiet_since_ms
+        self.idle = wall_ms - self.quiet_since_ms >= idle_after_ms
 
 
 @dataclass

@@ -24,4 +24,5 @@ class Event(Struct, array_like=True, gc=False):
                 context[name] = []
 
     def __str__(self) -> str:
-        return f"impression {self.impression_id!r} of campaign {self.campaign_id!r}"
+        kind = "impression" if self.arm_id else "a click on impression"
+        return f"{kind} {self.impression_id!r} of campaign {self.campaign_id!r}"

@@ -1,6 +1,8 @@
 """One input's way in: decode, screen for wild timestamps, move the clock, and drop what is late."""
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.event import Event
@@ -8,6 +10,8 @@ from smcbandit.stream.reader import Reader
 from smcbandit.stream.state import TaskState
 from smcbandit.wire.records import Input, Record
 from smcbandit.wire.rejections import Reason
+
+_PATIENCE_MS = 2000
 
 
 class Intake:
@@ -20,6 +24,7 @@ class Intake:
         self._quarantine = state.quarantines[source]
         self._late = Reason.LATE_CLICK if source is Input.CLICKS else Reason.LATE_IMPRESSION
         self._previous_ms = self._clock.latest_ms
+        self._waiting_since_ms: int | None = None
 
     def read(self, records: Iterable[Record]) -> list[Event]:
         """The events that are fit to join. Records before the next offset are passed over."""
@@ -38,10 +43,20 @@ class Intake:
             in_time += self._keep_time(cleared, refused)
         return in_time
 
+    def has_waited_enough(self, wall_ms: int) -> bool:
+        """For witnesses to its suspect events. On a backlog they are sure to come."""
+        if not (self._quarantine.suspects and self._clock.caught_up):
+            self._waiting_since_ms = None
+            return False
+        if self._waiting_since_ms is None:
+            self._waiting_since_ms = wall_ms
+        return self._clock.idle or wall_ms - self._waiting_since_ms >= _PATIENCE_MS
+
     def settle(self) -> list[Event]:
         """Judges the suspect events now, because no more witnesses are on their way."""
         cleared: list[Event] = []
         refused: list[Event] = []
+        self._waiting_since_ms = None
         self._quarantine.settle(self._settings.clock_skew, cleared, refused)
         return self._keep_time(cleared, refused)
 
@@ -56,7 +71,8 @@ class Intake:
             self._state.join.impressions.horizon_ms,
         )
         # One vote for each record, so that one large batch from a wrong clock cannot move time.
-        self._clock.observe(cleared[0].ts_ms)
+        for _, events in groupby(cleared, key=attrgetter("offset")):
+            self._clock.observe(next(events).ts_ms)
         self._state.clock.advance_watermark()
         in_time = []
         for event in cleared:

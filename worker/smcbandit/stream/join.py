@@ -118,4 +118,4 @@ class Join:
         state.num_waiting += 1
 
     def _refuse(self, click: Event, reason: Reason, why: str) -> None:
-        self._rejects.add(reason, f"a click on {click}: {why}", Input.CLICKS, click.offset)
+        self._rejects.add(reason, f"{click}: {why}", Input.CLICKS, click.offset)

@@ -79,12 +79,6 @@ class Ledger:
         instalments: dict[int, int] = defaultdict(int, self.overdue)
         clicks: dict[int, int] = defaultdict(int)
         fresh, self.overdue = set(self.overdue), {}
-        while self.clicks and self.clicks[0][0] <= self.time_s:
-            _, second, cell = heapq.heappop(self.clicks)
-            clicks[cell] += 1
-            instalments[cell] += INSTALMENTS - self._released(second)
-            if second >= self.cursors[-1]:
-                self.unclicked[second][cell] -= 1
         for index, delay in enumerate(delays_s):
             start = bisect_left(self.seconds, self.cursors[index])
             self.cursors[index] = max(self.cursors[index], self.time_s - delay)
@@ -93,6 +87,16 @@ class Ledger:
                     instalments[cell] += impressions
                 if index == 0:
                     fresh.update(self.unclicked[second])
+        while self.clicks and self.clicks[0][0] < self.time_s:
+            _, second, cell = heapq.heappop(self.clicks)
+            if second >= self.cursors[0]:
+                # It waits for its second's first instalment, which has the other arms' exposure.
+                heapq.heappush(self.clicks, (second + delays_s[0], second, cell))
+                continue
+            clicks[cell] += 1
+            instalments[cell] += INSTALMENTS - self._released(second)
+            if second >= self.cursors[-1]:
+                self.unclicked[second][cell] -= 1
         spent = bisect_left(self.seconds, self.cursors[-1])
         for second in self.seconds[:spent]:
             del self.unclicked[second]

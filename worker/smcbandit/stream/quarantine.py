@@ -5,7 +5,7 @@ from statistics import median_high
 
 from smcbandit.stream.event import Event
 
-WITNESSES = 8
+WITNESSES = 62
 
 
 @dataclass

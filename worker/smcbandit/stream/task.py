@@ -16,7 +16,6 @@ from smcbandit.wire.records import Input, Record
 from smcbandit.wire.rejections import Refusal
 
 _SWEEP_MS = 60_000  # of event time, between passes over all the cells and ids
-_SETTLE_MS = 2000  # of quiet, before a suspect event stops waiting for witnesses
 
 
 class Task:
@@ -46,14 +45,15 @@ class Task:
         """`caught_up` says of each input whether a fresh end offset showed nothing left to read."""
         clock = self.state.clock
         for source in Input:
-            own = clock.inputs[source]
-            own.look(wall_ms, caught_up[source], self._settings.idle_after)
-            if own.idle or own.quiet_for_ms(wall_ms) >= _SETTLE_MS:
+            clock.inputs[source].look(wall_ms, caught_up[source], self._settings.idle_after)
+            if self._intakes[source].has_waited_enough(wall_ms):
                 self._join(source, self._intakes[source].settle())
         clock.pass_idle_inputs()
         # Events in quarantine are as good as unread, so learning waits for them too.
         held = [each.event.ts_ms for held in self.state.quarantines for each in held.suspects]
-        self._learn(min([clock.learning_time(wall_ms), *held]))
+        # Learning cannot turn back, so one event from a wrong clock must not carry it far ahead.
+        furthest_ms = max(wall_ms + self._settings.clock_skew, clock.watermark_ms)
+        self._learn(min(clock.learning_time(wall_ms), furthest_ms, *held))
         self._expire(clock.watermark_ms)
         for campaign in self.state.campaigns.values():
             campaign.age(self.learned_through_ms)

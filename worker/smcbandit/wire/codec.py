@@ -44,9 +44,7 @@ class EventDecoder(Generic[E]):
         if value is None:
             return [Refusal(Reason.INVALID, "the record has no value")]
         if len(value) > self._limits.record_bytes:
-            return [
-                Refusal(Reason.RECORD_TOO_LARGE, f"{len(value)} bytes; see limits.record_bytes")
-            ]
+            return [Refusal(Reason.RECORD_TOO_LARGE, "it is larger than limits.record_bytes")]
         whole = self._one(value)
         if not isinstance(whole, Refusal):
             return [whole]

@@ -145,8 +145,16 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             raise ValueError(f"{name!r} is shared by all arms, so its constraint takes no `arm`")
 
 
-def parse_spec(data: Mapping[str, object]) -> Spec:
-    return strict.convert(data, Spec)
+def parse_spec(data: object, path: str = "") -> Spec:
+    # One by one first, because msgspec's message would not say which entry is at fault.
+    for key in ("features", "classes"):
+        entries = data.get(key) if isinstance(data, Mapping) else None
+        for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+            try:
+                strict.convert({key: {name: entry}}, Spec, path)
+            except ValueError as error:
+                raise ValueError(str(error).replace(f"{key}[...]", f"{key}.{name}")) from None
+    return strict.convert(data, Spec, path)
 
 
 def level_name(value: str | float) -> str:

@@ -17,7 +17,7 @@ from smcbandit.bandit.adaptive.hyperparameters import (
 from smcbandit.bandit.adaptive.jumps import plan_jumps
 from smcbandit.bandit.adaptive.kernels import swap_prior
 from smcbandit.bandit.adaptive.pool import MAX_CELLS, Pool
-from smcbandit.bandit.adaptive.rounds import DAY_MS, Round
+from smcbandit.bandit.adaptive.rounds import Round
 from smcbandit.bandit.adaptive.sampling import draw_coefficients
 from smcbandit.bandit.posterior import Diagnostics, fixed_noise, prior_as_count, shrink
 from smcbandit.smc.resampling import systematic
@@ -84,7 +84,7 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
         if self.round is None:
             self.round = Round(now_ms)
         elif self.round.is_over(now_ms, shortest_round_ms):
-            self._between_rounds(days=(now_ms - self.round.started_ms) / DAY_MS)
+            self._between_rounds(self.round.days_until(now_ms))
             self.round = self.round.next(now_ms)
         # Counts often come sorted, and clicks that all come first would drag the fit with them.
         order = self.rng.permutation(len(arms))

@@ -10,6 +10,8 @@ DAY_MS = 86_400_000
 ROUND_CLICKS = 24.0
 LONGEST_ROUND_MS = DAY_MS // 24
 LONGEST_COLD_ROUND_MS = 7 * DAY_MS
+# A campaign that fills rounds faster than this also changes faster than priors in days expect.
+_LEAST_AGEING_MS = 60_000
 _REFIT_GROWTH = 1.25
 
 
@@ -24,6 +26,11 @@ class Round:
     def is_over(self, now_ms: int, shortest_ms: int) -> bool:
         longest_ms = LONGEST_COLD_ROUND_MS if self.expected_ctr is None else LONGEST_ROUND_MS
         return now_ms - self.started_ms >= (shortest_ms if self._has_evidence() else longest_ms)
+
+    def days_until(self, now_ms: int) -> float:
+        """How much the coefficients age, if the round ends now."""
+        elapsed_ms = now_ms - self.started_ms
+        return max(elapsed_ms, _LEAST_AGEING_MS) / DAY_MS if elapsed_ms else 0.0
 
     def next(self, now_ms: int) -> "Round":
         if now_ms - self.started_ms >= LONGEST_COLD_ROUND_MS:

@@ -100,6 +100,7 @@ def test_files_as_people_save_them_give_the_same_result(replay, content):
         (csv_text() + '1767229200,a,0,"1,234"\n', ["--numeric", "age"], "a decimal or thousands"),
         (csv_text().encode("utf-16"), [], "is not UTF-8"),
         (csv_text().replace("a,", "é,").encode("latin-1"), [], "is not UTF-8"),
+        (csv_text() + "1767229200,a,0,X\n1767229200,a,0,x\n", ["--feature", "age"], "one way"),
         ("", [], "has no rows"),
         (csv_text(ROWS[:1]), [], "only one arm"),
         (

@@ -5,6 +5,7 @@ from smcbandit.service.settings import Settings
 from smcbandit.stream import snapshot
 from smcbandit.stream.snapshot import Snapshot
 from smcbandit.stream.state import TaskState
+from smcbandit.wire.constraints import Constraint
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.spec import Spec
 from tests.support.events import DAY, Driver, impression
@@ -91,6 +92,12 @@ def test_a_flood_of_new_names_stops_at_its_limit(limits, spec, make, reason):
     driver = Driver(Settings(limits=Limits(**limits), default_spec=spec))
     assert driver.impressions(*map(make, range(1000))).finish().rejected == {reason: 996}
     assert len(driver.state.rejects.take_samples()) == 5
+
+
+def test_constraints_that_cannot_hold_stop_the_start_and_not_the_first_event():
+    spec = Spec(model="static", particles=50, constraints=[Constraint(min=1), Constraint(max=0)])
+    with pytest.raises(ValueError, match="cannot all hold"):
+        Driver(Settings(default_spec=spec))
 
 
 def test_a_campaign_is_counted_only_on_its_home_partition():

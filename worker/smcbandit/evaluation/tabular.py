@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+from unicodedata import normalize
 
 import msgspec
 
@@ -49,7 +50,7 @@ def read_rows(path: Path, columns: Mapping[str, Column]) -> Iterator[Row]:
             for count, (line, cells) in enumerate(read(head, file, columns), start=1):
                 if count > MAX_ROWS:
                     raise ValueError(f"has more than {MAX_ROWS:,} rows, which is the limit")
-                yield Row(f"{path}:{line}", cells)
+                yield Row(f"{path}:{line}", {k: normalize("NFC", v) for k, v in cells.items()})
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8 CSV or JSON Lines") from None
     except ValueError as error:

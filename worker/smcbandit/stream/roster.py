@@ -15,6 +15,11 @@ class Roster:
         """Brings `campaigns` into line with the configured specs; raises ValueError if it can't."""
         self._campaigns = campaigns
         self._config = config
+        for spec in (config.default_spec, *config.specs.values()):
+            if spec.constraints:  # one that cannot hold must fail now, and not at some later event
+                trial = Bandit.from_spec(spec, seed=0)
+                if not trial.arms:
+                    trial.add_arm("any")
         self._default_encoder = Encoder.of(config.default_spec.features)
         self.restarted = [
             campaign_id for campaign_id in campaigns if self._follow_spec(campaign_id)

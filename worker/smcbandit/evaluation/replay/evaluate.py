@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from zlib import crc32
 
 import numpy as np
 from scipy.special import ndtri
@@ -63,13 +64,13 @@ def evaluate(
     runner: Runner,
 ) -> dict[str, Result]:
     """`policies` must begin with "random"."""
-    walks = runner(
-        [
-            partial(walk, log, make, method, batch, seed)
-            for make in policies.values()
-            for seed in seeds
-        ]
-    )
+    # With the same seeds, policies would keep the same rows, and one piece of luck would move all.
+    jobs = [
+        partial(walk, log, make, method, batch, seed ^ crc32(name.encode()))
+        for name, make in policies.items()
+        for seed in seeds
+    ]
+    walks = runner(jobs)
     # Random needs no runs for its own weights, and without their noise it is a sharper baseline.
     even = 1 / (len(log.arm_names) * propensities_of(log))
     # Several policies are tried, so one would beat random by chance at a plain 95%.

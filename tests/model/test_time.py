@@ -6,8 +6,10 @@ from scipy.special import logit
 from scipy.stats import gmean
 
 from smcbandit import Bandit
+from smcbandit.bandit.adaptive import filter as driver
 from smcbandit.bandit.adaptive.hyperparameters import JUMP_SD, LEVEL_SD
 from smcbandit.bandit.adaptive.jumps import plan_jumps
+from smcbandit.bandit.adaptive.rounds import Round
 from tests.support import defects
 from tests.support.worlds import DAY_MS, HOUR_MS, MINUTE_MS, reversal_loss, serve
 
@@ -23,9 +25,15 @@ def test_short_and_long_steps_lose_alike_after_a_reversal():
     assert long < 0.6  # never noticing loses nearly 2
 
 
-def test_proposing_and_culling_jumps_at_every_step_is_caught(monkeypatch):
-    defects.jumps_culled_at_every_step(monkeypatch)
-    assert typical_loss(5000, seeds=6) / typical_loss(10 * MINUTE_MS, seeds=40) > 4 / 3
+def test_a_slow_clock_that_counts_steps_is_caught(monkeypatch):
+    defects.rounds_counted_in_steps(monkeypatch)
+    assert typical_loss(5000, seeds=10) / typical_loss(10 * MINUTE_MS, seeds=40) < 3 / 4
+
+
+def test_many_moves_on_little_evidence_do_not_run_away(monkeypatch):
+    monkeypatch.setattr(Round, "is_over", lambda *_: True)
+    monkeypatch.setattr(driver, "RESAMPLE_BELOW", 1.0)
+    assert 0 < reversal_loss(5000, seed=5) < 2  # without a bound on the spreads, this one diverges
 
 
 def after_a_week():

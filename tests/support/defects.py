@@ -1,5 +1,7 @@
 """Defects planted in the filter, to show that the statistical tests can fail."""
 
+import itertools
+
 import numpy as np
 
 from smcbandit.bandit.adaptive import filter as driver
@@ -42,9 +44,10 @@ def no_drift(monkeypatch):
     monkeypatch.setattr(driver, "pass_time", lambda *_: None)
 
 
-def jumps_culled_at_every_step(monkeypatch):
-    monkeypatch.setattr(Round, "is_over", lambda *_: True)
-    monkeypatch.setattr(driver, "RESAMPLE_BELOW", 1.0)
+def rounds_counted_in_steps(monkeypatch):
+    """120 steps are ten minutes at one step length, and most of a day at the other."""
+    steps = itertools.count(1)
+    monkeypatch.setattr(Round, "is_over", lambda *_: next(steps) % 120 == 0)
 
 
 def no_anchor(monkeypatch):

@@ -27,6 +27,8 @@ JUMP_RATE = LogNormal(1 / 30, 1.2)  # jumps a day, of each kind
 # The rates forget their value over this many days, or this many rounds of evidence.
 WANDER_DAYS = 30.0
 WANDER_ROUNDS = 300.0
+# The spreads' move is approximate under drift, and without a bound its error can feed on itself.
+WIDEST_SCORE = 3.0
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Hyperparameters:
     def redraw_spreads(self, rng: np.random.Generator, effects: Floats) -> None:
         """Moves both spreads given `effects`, one (arms, columns) draw for each particle."""
         intercepts, slopes = effects[:, :, 0], effects[:, :, 1:].reshape(len(effects), -1)
-        self.spread_scores = np.column_stack(
+        moved = np.column_stack(
             [
                 redraw_spread(
                     rng, self.spread_scores[:, 0], ARM_SPREAD, intercepts, self.jump_variance
@@ -90,3 +92,4 @@ class Hyperparameters:
                 redraw_spread(rng, self.spread_scores[:, 1], CONTEXT_SPREAD, slopes, 0.0),
             ]
         )
+        self.spread_scores = np.where(moved <= WIDEST_SCORE, moved, self.spread_scores)

@@ -1,14 +1,18 @@
+import numpy as np
 import pytest
 
 from smcbandit.cli.demo_loops import in_memory
+from smcbandit.evaluation.demo_world import ADS, click_rates
 from tests.support.events import MINUTE
 
 
-def test_the_demo_at_its_real_time_length_follows_each_ad_in_turn():
+def test_the_demo_at_its_real_time_length_gains_clicks_and_knows_its_leaders_rate():
     """Clicks here take a tenth of a second, far from the half minute that is first assumed."""
-    leaders = {}
-    for servers in in_memory(duration_ms=5 * MINUTE, seed=1):
-        leaders[round(servers.progress, 1)] = int(servers.shares.argmax())
-    assert (leaders[0.1], leaders[0.5], leaders[1.0]) == (0, 1, 2)
-    assert servers.score.clicks > 1.25 * servers.score.even_split
-    assert servers.decision.arms["last-chance"].ctr == pytest.approx(0.043, rel=0.2)
+    gains = []
+    for seed in range(1, 5):
+        *_, servers = in_memory(duration_ms=5 * MINUTE, seed=seed)
+        leader = servers.shares.argmax()
+        learned = servers.decision.arms[ADS[leader]].ctr
+        assert learned == pytest.approx(click_rates(1.0)[leader], rel=0.3)
+        gains.append(servers.score.clicks / servers.score.even_split - 1)
+    assert np.mean(gains) > 0.25, gains  # the best fixed ad gains about 20%

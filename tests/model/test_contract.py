@@ -52,7 +52,7 @@ def test_one_huge_batch_is_learned_without_collapse(make):
     _, low, high = bandit.estimates()["a"]
     assert low < 0.01 < high
     assert high - low == pytest.approx(2 * 1.645 * np.sqrt(0.01 * 0.99 / 1e7), rel=0.3)
-    assert 0.5 < bandit.allocation()["b"] < 0.9
+    assert 0.5 < bandit.probability_best()["b"] < 0.8
 
 
 @pytest.mark.parametrize("clicks_first", [False, True])

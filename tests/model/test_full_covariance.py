@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from smcbandit.bandit.adaptive.gaussians import Gaussians
+from smcbandit.bandit.adaptive.gaussians import LEVEL, Gaussians
 from smcbandit.bandit.adaptive.moments import match_moments
 from smcbandit.bandit.adaptive.pool import Pool
 from smcbandit.bandit.adaptive.sampling import draw_coefficients
@@ -32,16 +32,17 @@ class FullFilter:
 def compare(level_noise):
     """Errors in the means, in sds, and ratios of the sds: for each arm against arm 0."""
     rng = np.random.default_rng(3)
-    full, blocks = FullFilter(), Gaussians.from_prior(1, -4.0, SHARED_VARIANCE[0])
+    full, blocks = FullFilter(), Gaussians.from_prior(1)
     for column in range(1, COLUMNS):
         blocks.add_column(SHARED_VARIANCE[column], ARM_VARIANCE[[column]])
     for _ in range(ARMS):
         blocks.add_arm(ARM_VARIANCE[None])
-    level, effects, noise = -4.0, rng.normal(0, 0.25, ARMS), np.array([[level_noise, 0, 0]])
+    level, effects, noise = -4.0, rng.normal(0, 0.25, ARMS), np.zeros((1, 6))
+    noise[0, LEVEL] = level_noise
     for step in range(200):
         level += rng.normal(0, level_noise**0.5)
         full.covariance[0, 0] += level_noise
-        blocks.drift_shared(np.ones((1, COLUMNS)), np.zeros((1, COLUMNS)), noise)
+        blocks.drift_shared(np.eye(6)[None], np.zeros((1, 6)), noise)
         for arm in range(ARMS):
             row = np.array([1.0, rng.integers(2), rng.normal()])
             exposure = 2000.0 if arm == step // 70 else 200.0
@@ -51,7 +52,7 @@ def compare(level_noise):
             Pool.empty(blocks).absorb(blocks, np.array([arm]), row[None], counts)
 
     # A draw is linear in its noise, so zeros give the mean, and unit vectors a covariance root.
-    size = 1 + (1 + ARMS) * COLUMNS
+    size = LEVEL + (1 + ARMS) * COLUMNS
     noise = np.vstack([np.zeros(size), np.eye(size)])
     draws = draw_coefficients(blocks.blocks, np.zeros(1 + size, int), noise).reshape(1 + size, -1)
     arm_gaps = np.eye(1 + ARMS)[2:] - np.eye(1 + ARMS)[1]

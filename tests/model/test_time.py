@@ -75,7 +75,7 @@ def test_a_long_gap_is_one_step_to_wide_but_bounded_doubt(gap_days):
 def test_scouts_and_draws_together_give_each_jump_its_probability(hazard):
     rng = np.random.default_rng(1)
     weights = rng.dirichlet(np.ones(64))
-    plans = [plan_jumps(rng, weights, np.full(64, hazard), num_arms=4) for _ in range(500)]
+    plans = [plan_jumps(rng, weights, np.full(64, hazard), 4, weights < 0.002) for _ in range(500)]
     assert all(plan.weights.sum() == pytest.approx(1) for plan in plans)
     level = np.mean([plan.weights @ plan.jumps.level for plan in plans])
     assert level == pytest.approx(1 - np.exp(-hazard), rel=0.05)

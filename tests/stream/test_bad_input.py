@@ -1,6 +1,7 @@
 import msgpack
 import pytest
 
+from smcbandit.bandit.models import model_bytes
 from smcbandit.service.settings import Settings
 from smcbandit.stream import snapshot
 from smcbandit.stream.snapshot import Snapshot
@@ -85,7 +86,12 @@ def test_junk_in_a_feature_is_still_named_after_quarantine_and_a_restart():
             lambda n: impression(n, context={"site": n}),
             "too_many_levels",
         ),
-        ({"model_bytes": 22_000}, Spec(), lambda n: impression(n, campaign=n), "models_too_large"),
+        (
+            {"model_bytes": int(4.5 * model_bytes(Spec(), 1, 1))},
+            Spec(),
+            lambda n: impression(n, campaign=n),
+            "models_too_large",
+        ),
     ],
 )
 def test_a_flood_of_new_names_stops_at_its_limit(limits, spec, make, reason):

@@ -31,12 +31,17 @@ class PriorWorld:
         self.shared_sd = np.where(is_intercept, priors.LEVEL_SD, priors.SHARED_CONTEXT_SD)
         self.shared = rng.normal(self.shared_mean, self.shared_sd)
         self.arms = rng.normal(0, self.arm_sd, (num_arms, 1 + num_levels))
+        self.cycle, self.day = rng.normal(0, priors.CYCLE_SD, 2), 0.0
 
     def rates(self, level):
         columns = [0] if level is None else [0, 1 + level]
-        return expit((self.shared + self.arms)[:, columns].sum(axis=1))
+        hour = self.cycle @ [np.sin(2 * np.pi * self.day), np.cos(2 * np.pi * self.day)]
+        return expit(hour + (self.shared + self.arms)[:, columns].sum(axis=1))
 
     def pass_time(self, days):
+        self.day += days
+        memory = np.exp(-days / priors.CYCLE_MEMORY_DAYS)
+        self.cycle = self._revert(self.cycle, 0, priors.CYCLE_SD, memory)
         memory = np.exp(-days / priors.WANDER_DAYS - 1 / priors.WANDER_ROUNDS)
         self.scores = self._revert(self.scores, 0, 1, memory)
         arm_drift = priors.ARM_DRIFT.at(self.scores[0])

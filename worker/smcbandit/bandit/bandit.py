@@ -9,6 +9,8 @@ import numpy as np
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
+from smcbandit.bandit.adaptive.filter import AdaptiveFilter
+from smcbandit.bandit.exploration import sharpen
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.models import Model, new_model
 from smcbandit.bandit.particles.filter import ParticleFilter
@@ -45,6 +47,9 @@ class Bandit:
     latest_ms: int | None = None  # on the model's own clock, which never turns back
     set_back_ms: int = 0  # how far the caller's clock is behind that
 
+    def __post_init__(self) -> None:
+        self._merits: Floats | None = None
+
     @classmethod
     def from_spec(cls, spec: Mapping[str, object] | Spec, seed: int | None = None) -> Self:
         """The same seed and the same calls give the same allocations."""
@@ -71,6 +76,7 @@ class Bandit:
         stated = strict.convert({"id": name, "prior": prior}, ArmSpec).prior
         mixture = self.spec.mixture(stated or self.spec.prior_of(name))
         self.model.add_arm(mixture)
+        self._merits = None
         self.arms.append(name)
         if self.spec.constraints and isinstance(self.model, ParticleFilter):
             self.model.constrain(rules_for(self.spec, self.arms, self.encoder))
@@ -80,6 +86,7 @@ class Bandit:
     def remove_arm(self, arm: str | int) -> None:
         name = self._known(arm)
         self.model.remove_arm(self.arms.index(name))
+        self._merits = None
         self.arms.remove(name)
         self.untried.pop(name, None)
 
@@ -129,8 +136,22 @@ class Bandit:
         """Each arm's current CTR in `context`; without one, over the recent traffic."""
         if not self.arms:
             return {}
-        rates = posterior.estimates(self.model.draws(), *self._traffic_in(context), self.model.link)
-        return dict(zip(self.arms, rates, strict=True))
+        return dict(zip(self.arms, posterior.estimates(self._rates(context)), strict=True))
+
+    def probability_best(self, context: Context | None = None) -> dict[str, float]:
+        """Each arm's posterior probability of being the best, in `context` or over recent traffic.
+
+        The allocation is sharper than this, so its shares are no measure of certainty.
+        """
+        if not self.arms:
+            return {}
+        winners = self._rates(context).argmax(axis=0)
+        wins = np.bincount(winners, minlength=len(self.arms)) / len(winners)
+        return self._by_arm(self._evened(wins[None])[0])
+
+    def drop_draws(self) -> None:
+        """Frees the draws that are kept between updates, which outweigh the model itself."""
+        self._merits = None
 
     def diagnostics(self) -> Diagnostics:
         return self.model.diagnostics()
@@ -141,6 +162,7 @@ class Bandit:
         for name, level in self.encoder.new_levels(segment):
             self.encoder.add_level(name, level)
             self.model.add_column(name)
+            self._merits = None
 
     def learn(self, ts_ms: int, counts: Sequence[SegmentCount], pool_for_ms: int = 0) -> None:
         """`update`, for counts that are already checked.
@@ -174,29 +196,47 @@ class Bandit:
         self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats, pool_for_ms: int = 0
     ) -> None:
         self.model.step(ts_ms, arms, rows, counts, pool_for_ms)
+        self._merits = None
         for arm in set(arms.tolist()) if self.untried else ():
             self.untried.pop(self.arms[arm], None)
 
     def allocate_rows(self, rows: Floats) -> Floats:
         """(rows, arms)."""
-        wins = posterior.win_shares(
-            posterior.shrink(self.model.draws(), self.model.shrinkage), rows
-        )
-        # Nothing tells untried arms with one prior apart, so any difference is sampling noise.
-        for assumed in set(self.untried.values()):
-            alike = [self.untried.get(arm) == assumed for arm in self.arms]
-            wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
-        return apply_floor(wins, self.floor)
+        return apply_floor(self._evened(posterior.win_shares(self.merits(), rows)), self.floor)
+
+    def merits(self) -> Floats:
+        """The draws that decide the allocation."""
+        if self._merits is None:
+            self._merits = self.model.draws()
+            if isinstance(self.model, AdaptiveFilter):
+                rows, shares = self._traffic_in(None)
+                end_ms = self.spec.end_ms and self.spec.end_ms + self.set_back_ms
+                ahead = self.model.horizon.clicks_ahead(end_ms)
+                self._merits = sharpen(self._merits, shares @ rows, ahead)
+        return self._merits
 
     def choose_for_row(self, row: Floats, switching_cost: float = 0.0) -> int:
         if self.chooser.random() < self.floor * len(self.arms):
             return int(self.chooser.integers(len(self.arms)))
-        parts = self.model.sample(self.chooser) @ row
+        if isinstance(self.model, AdaptiveFilter):
+            parts = self.merits()[self.chooser.integers(len(self.merits()))] @ row
+        else:
+            parts = self.model.sample(self.chooser) @ row
         merits = parts[0] + parts[1:]
         if switching_cost and self.last_chosen in self.arms:
             merits = LINKS[self.model.link].rate(merits)
             merits[self.arms.index(self.last_chosen)] += switching_cost
         return int(merits.argmax())
+
+    def _rates(self, context: Context | None) -> Floats:
+        return posterior.rates(self.model.draws(), *self._traffic_in(context), self.model.link)
+
+    def _evened(self, wins: Floats) -> Floats:
+        """Nothing tells untried arms with one prior apart, so any difference is sampling noise."""
+        for assumed in set(self.untried.values()):
+            alike = [self.untried.get(arm) == assumed for arm in self.arms]
+            wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
+        return wins
 
     def _steady(self, ts_ms: int) -> int:
         """Updates may be a little out of order. Far back, a wrong clock has been set right."""

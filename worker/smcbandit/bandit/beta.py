@@ -18,7 +18,6 @@ _LEAST, _MOST = 1e-300, 1 - 1e-16
 
 class BetaModel(Struct, tag="beta", eq=False):
     link: ClassVar[Link] = "logit"
-    shrinkage: ClassVar[float] = 1.0
 
     priors: Floats  # (arms, components, 3): weight, alpha, beta; spare components have no weight
     counts: Floats  # (arms, 2): exposure, clicks

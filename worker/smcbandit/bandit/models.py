@@ -3,8 +3,9 @@
 add_arm(prior), remove_arm(arm), add_column(feature)
 step(now_ms, arms, rows, counts, shortest_round_ms)
 draws()      equally weighted posterior draws, the same until the model changes
-sample(rng)  one draw to act on, as (1 + arms, columns)
-diagnostics(), link, shrinkage
+diagnostics(), link
+
+The plain Thompson samplers also have sample(rng): one fresh draw, as (1 + arms, columns).
 """
 
 import numpy as np
@@ -36,7 +37,7 @@ def new_model(spec: Spec, rng: np.random.Generator) -> Model:
 def model_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
     """The size of the arrays that grow with arms and columns."""
     if spec.model == "adaptive":
-        each = (num_columns + 1) * (2 * num_arms * num_columns + num_columns + 2)
+        each = (num_columns + 3) * (2 * num_arms * num_columns + num_columns + 4)
         return 8 * each * (spec.particles or _ADAPTIVE_PARTICLES)
     if spec.model == "beta":
         return 40 * num_arms

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.links import LINKS
@@ -39,7 +40,7 @@ def fixed_noise(size: int) -> Floats:
     They serve as integration nodes: the allocation then moves only when the posterior does.
     """
     num_draws = 2048 if size <= 256 else 512
-    return _normals((num_draws * size).bit_length())[: num_draws * size].reshape(num_draws, size)
+    return _normals((num_draws * size).bit_length())[: num_draws * size].reshape(size, num_draws).T
 
 
 @cache
@@ -47,27 +48,44 @@ def _normals(log2_count: int) -> Floats:
     return np.random.default_rng(0).standard_normal(1 << log2_count)
 
 
-def shrink(draws: Floats, shrinkage: float) -> Floats:
-    mean: Floats = draws.mean(axis=0)
-    return shrinkage * draws + (1 - shrinkage) * mean
-
-
 def win_shares(draws: Floats, rows: Floats) -> Floats:
     """(rows, arms): how often each arm is the best."""
-    effects = draws[:, 1:]
-    num_draws, num_arms, num_columns = effects.shape
-    flat = effects.reshape(-1, num_columns)
-    winners = [(flat @ row).reshape(num_draws, num_arms).argmax(axis=1) for row in rows]
-    wins = np.array([np.bincount(won, minlength=num_arms) for won in winners], np.float64)
-    return wins / len(draws)
+    by_arm = np.ascontiguousarray(draws[:, 1:].transpose(1, 2, 0))
+    return _count_wins(by_arm, rows) / len(draws)
 
 
-def estimates(draws: Floats, rows: Floats, shares: Floats, link: Link) -> list[Estimate]:
-    """Each arm's rate over traffic that is made of `rows` in the given `shares`."""
-    coefficients = (draws[:, :1] + draws[:, 1:]).reshape(-1, draws.shape[2])
-    rates = np.zeros(len(coefficients))
+@njit(cache=True)
+def _count_wins(effects: Floats, rows: Floats) -> Floats:
+    """`effects` is (arms, columns, draws)."""
+    num_arms, _, num_draws = effects.shape
+    wins = np.zeros((len(rows), num_arms))
+    merit, best, winner = np.empty(num_draws), np.empty(num_draws), np.zeros(num_draws, np.int64)
+    for row in range(len(rows)):
+        best[:] = -np.inf
+        for arm in range(num_arms):
+            merit[:] = 0.0
+            for column in np.flatnonzero(rows[row]):
+                value, own = rows[row, column], effects[arm, column]
+                for draw in range(num_draws):
+                    merit[draw] += value * own[draw]
+            for draw in range(num_draws):
+                winner[draw] = arm if merit[draw] > best[draw] else winner[draw]
+                best[draw] = max(best[draw], merit[draw])
+        for won in winner:
+            wins[row, won] += 1
+    return wins
+
+
+def rates(draws: Floats, rows: Floats, shares: Floats, link: Link) -> Floats:
+    """(arms, draws): each arm's rate over traffic that is made of `rows` in the given `shares`."""
+    coefficients = (draws[:, :1] + draws[:, 1:]).transpose(1, 2, 0)
+    total = np.zeros(coefficients.shape[::2])
     for row, share in zip(rows, shares, strict=True):
-        rates += share * LINKS[link].rate(coefficients @ row)
-    by_arm = np.sort(rates.clip(max=1.0).reshape(len(draws), -1).T)
-    low, high = (by_arm[:, int(quantile * len(draws))] for quantile in INTERVAL)
-    return [Estimate(*arm) for arm in np.column_stack([by_arm.mean(axis=1), low, high]).tolist()]
+        total += share * LINKS[link].rate(row @ coefficients)
+    return total.clip(max=1.0)
+
+
+def estimates(by_arm: Floats) -> list[Estimate]:
+    ordered = np.sort(by_arm)
+    low, high = (ordered[:, int(quantile * ordered.shape[1])] for quantile in INTERVAL)
+    return [Estimate(*arm) for arm in np.column_stack([ordered.mean(axis=1), low, high]).tolist()]

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from smcbandit.bandit.adaptive.rounds import DAY_MS
 from smcbandit.service.settings import Settings
 from smcbandit.stream.campaign import Advice
 from smcbandit.stream.rejects import Sample
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task
 from smcbandit.wire.codec import EventDecoder
-from smcbandit.wire.durations import Duration
+from smcbandit.wire.durations import DAY_MS, Duration
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS, Click
 from smcbandit.wire.records import Input, PlainRecord
 from smcbandit.wire.rejections import Reason, Refusal

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Bools, Floats, Ints
 
 
 def systematic(weights: Floats, count: int, uniform: float) -> Ints:
@@ -15,13 +15,15 @@ def systematic(weights: Floats, count: int, uniform: float) -> Ints:
     return chosen
 
 
-def vacate_lightest(weights: Floats, count: int, uniform: float) -> tuple[Floats, Ints]:
+def vacate_lightest(
+    weights: Floats, count: int, uniform: float, spared: Bools | bool = False
+) -> tuple[Floats, Ints]:
     """Frees `count` slots without bias, by resampling the `count + 1` lightest particles to one.
 
     Returns the new weights, which are zero in the freed slots, and those slots.
     """
-    lightest = np.argsort(weights, kind="stable")[: count + 1]
-    survivor = systematic(weights[lightest], 1, uniform)[0]
+    lightest = np.argsort(np.where(spared, np.inf, weights), kind="stable")[: count + 1]
+    survivor = min(systematic(weights[lightest], 1, uniform)[0], count)  # all may weigh zero
     merged = weights.copy()
     merged[lightest] = 0.0
     merged[lightest[survivor]] = weights[lightest].sum()

@@ -83,4 +83,5 @@ class Campaign:
             )
             segments = [SegmentAllocation(dict(segment), shares) for segment, shares in busiest]
             self._advice = Advice(bandit.allocation(), arms, segments, bandit.diagnostics())
+            bandit.drop_draws()
         return self._advice

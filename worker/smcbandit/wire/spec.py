@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from smcbandit.wire import strict
 from smcbandit.wire.constraints import Constraint
 from smcbandit.wire.events import Id
+from smcbandit.wire.moments import Moment, milliseconds
 from smcbandit.wire.priors import Betas, Mixture, Prior, mixture_of
 
 
@@ -66,6 +67,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(description="Each arm's least share. By default, 1% of traffic is spread evenly."),
     ] = None
+    end: Moment | None = None
     prior: Prior | None = None  # of each arm that has none of its own
     classes: Annotated[dict[str, Betas], Meta(description="Priors that go by a name.")] = {}
 
@@ -101,6 +103,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     @property
     def arm_ids(self) -> list[str]:
         return [str(arm.id if isinstance(arm, ArmSpec) else arm) for arm in self.arms]
+
+    @property
+    def end_ms(self) -> int | None:
+        return milliseconds(self.end)
 
     @property
     def model_shape(self) -> tuple[object, ...]:

@@ -8,18 +8,15 @@ from msgspec import Struct
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.dynamics import pass_time
 from smcbandit.bandit.adaptive.gaussians import Gaussians
-from smcbandit.bandit.adaptive.hyperparameters import (
-    LEVEL_MEAN,
-    LEVEL_SD,
-    SHARED_CONTEXT_SD,
-    Hyperparameters,
-)
+from smcbandit.bandit.adaptive.hyperparameters import SHARED_CONTEXT_SD, Hyperparameters
 from smcbandit.bandit.adaptive.jumps import plan_jumps
 from smcbandit.bandit.adaptive.kernels import swap_prior
 from smcbandit.bandit.adaptive.pool import MAX_CELLS, Pool
 from smcbandit.bandit.adaptive.rounds import Round
 from smcbandit.bandit.adaptive.sampling import draw_coefficients
-from smcbandit.bandit.posterior import Diagnostics, fixed_noise, prior_as_count, shrink
+from smcbandit.bandit.adaptive.watchers import appoint_watchers
+from smcbandit.bandit.exploration import Horizon
+from smcbandit.bandit.posterior import Diagnostics, fixed_noise, prior_as_count
 from smcbandit.smc.resampling import systematic
 from smcbandit.smc.weights import effective_sample_size, normalise
 from smcbandit.wire.priors import Mixture
@@ -30,14 +27,13 @@ RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 
 class AdaptiveFilter(Struct, tag="adaptive", eq=False):
     link: ClassVar[Link] = "logit"
-    # Plain Thompson sampling explores more than pays, so draws are drawn in towards their mean.
-    shrinkage: ClassVar[float] = 0.7
 
     rng: np.random.Generator
     hyper: Hyperparameters
     gaussians: Gaussians
     log_weights: Floats
     pool: Pool
+    horizon: Horizon
     round: Round | None = None
     steps: int = 0
     resamples: int = 0
@@ -45,8 +41,8 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
     @classmethod
     def from_prior(cls, rng: np.random.Generator, num_particles: int) -> Self:
         hyper = Hyperparameters.from_prior(rng, num_particles)
-        gaussians = Gaussians.from_prior(num_particles, LEVEL_MEAN, LEVEL_SD**2)
-        return cls(rng, hyper, gaussians, np.zeros(num_particles), Pool.empty(gaussians))
+        gaussians = Gaussians.from_prior(num_particles)
+        return cls(rng, hyper, gaussians, np.zeros(num_particles), Pool.empty(gaussians), Horizon())
 
     @property
     def weights(self) -> Floats:
@@ -59,17 +55,17 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
     @property
     def noise_size(self) -> int:
         """How many standard normal values one draw takes."""
-        return 1 + self.num_columns + int(self.gaussians.offset[0].size)
+        return int(self.gaussians.shared_mean.shape[1] + self.gaussians.offset[0].size)
 
     def add_arm(self, prior: Mixture | None) -> None:
-        self.hyper.jump_variance = np.pad(self.hyper.jump_variance, ((0, 0), (0, 1)))
+        self.hyper.add_arm()
         self.gaussians.add_arm(self.hyper.arm_variance(self.num_columns)[:, -1])
         if prior:
             count = prior_as_count(prior, self.gaussians.offset.shape[1] - 1, self.num_columns)
             self.log_weights += self.pool.absorb(self.gaussians, *count)
 
     def remove_arm(self, arm: int) -> None:
-        self.hyper.jump_variance = np.delete(self.hyper.jump_variance, arm, axis=1)
+        self.hyper.remove_arm(arm)
         self.gaussians.remove_arm(arm)
         self.pool = self.pool.without_arm(arm)
 
@@ -84,13 +80,14 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
         if self.round is None:
             self.round = Round(now_ms)
         elif self.round.is_over(now_ms, shortest_round_ms):
-            self._between_rounds(self.round.days_until(now_ms))
+            self._between_rounds(self.round, now_ms)
             self.round = self.round.next(now_ms)
         # Counts often come sorted, and clicks that all come first would drag the fit with them.
         order = self.rng.permutation(len(arms))
         for start in range(0, len(arms), MAX_CELLS):
             part = order[start : start + MAX_CELLS]
             self._absorb(self.round, arms[part], rows[part], counts[part])
+        self.horizon.add(now_ms, float(counts[:, 1].sum()))
         self.steps += 1
 
     def draw(self, noise: Floats) -> Floats:
@@ -100,11 +97,6 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
 
     def draws(self) -> Floats:
         return self.draw(fixed_noise(self.noise_size))
-
-    def sample(self, rng: np.random.Generator) -> Floats:
-        draws = shrink(self.draws(), self.shrinkage)
-        chosen: Floats = draws[rng.integers(len(draws))]
-        return chosen
 
     def diagnostics(self) -> Diagnostics:
         ess = effective_sample_size(self.weights)
@@ -122,24 +114,29 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
             for _ in range(2):
                 self.log_weights += self.pool.refit(self.gaussians)
 
-    def _between_rounds(self, days: float) -> None:
+    def _between_rounds(self, ended: Round, now_ms: int) -> None:
         self.pool = Pool.empty(self.gaussians)
-        if effective_sample_size(self.weights) < RESAMPLE_BELOW * len(self.log_weights):
-            self._resample()
+        uniforms = self.rng.random(len(self.log_weights))
+        weights, watchers = appoint_watchers(self.weights, self.hyper.jumped_arms, uniforms)
+        if effective_sample_size(weights) < RESAMPLE_BELOW * len(weights):
+            self._resample(weights, np.flatnonzero(~watchers))
             self._move_spreads()
-        if days <= 0:
-            return
-        self.hyper.wander_rates(self.rng, days)
-        num_arms = self.gaussians.offset.shape[1]
-        plan = plan_jumps(self.rng, self.weights, self.hyper.jump_rate * days, num_arms)
-        self._copy_particles(plan.parents, plan.scouts)
-        self.log_weights = np.log(plan.weights)
-        pass_time(self.gaussians, self.hyper, plan.jumps, days)
+        if (days := ended.days_until(now_ms)) > 0:
+            self.horizon.fading = float(weights @ (self.hyper.arm_fading + self.hyper.jump_rate))
+            self.hyper.wander_rates(self.rng, days)
+            num_arms = self.gaussians.offset.shape[1]
+            plan = plan_jumps(self.rng, weights, self.hyper.jump_rate * days, num_arms, watchers)
+            self._copy_particles(plan.parents, plan.scouts)
+            weights = plan.weights
+            pass_time(self.gaussians, self.hyper, plan.jumps, days, (ended.started_ms, now_ms))
+        self.log_weights = np.log(np.maximum(weights, np.finfo(float).tiny))
 
-    def _resample(self) -> None:
-        everyone = np.arange(len(self.log_weights))
-        self._copy_particles(systematic(self.weights, len(everyone), self.rng.random()), everyone)
-        self.log_weights = np.zeros(len(everyone))
+    def _resample(self, weights: Floats, among: Ints) -> None:
+        """Evens out the `weights` of those particles, in place."""
+        self._copy_particles(
+            among[systematic(weights[among], len(among), self.rng.random())], among
+        )
+        weights[among] = weights[among].mean()
         self.resamples += 1
 
     def _move_spreads(self) -> None:

@@ -5,8 +5,8 @@ Arms are independent given the shared block, so a count costs the same however m
     shared ~ Normal(shared_mean, shared_covariance)
     arm    = offset + loading @ shared + Normal(0, residual)
 
-Entry 0 of the shared block is the anchor, which is in no logit (see `drift`). Entry 1 is the level,
-and the rest are the context effects that all arms share.
+The shared block starts with three entries that are in no logit: the anchor (see `drift_shared`) and
+the daily cycle's two amplitudes. Then come the level, and the context effects that all arms share.
 """
 
 from dataclasses import dataclass
@@ -15,27 +15,31 @@ from typing import Self
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive.hyperparameters import CYCLE_SD, LEVEL_MEAN, LEVEL_SD
 from smcbandit.bandit.adaptive.kernels import Blocks
+from smcbandit.bandit.adaptive.transition import move_shared
 
+ANCHOR, CYCLE, LEVEL = 0, slice(1, 3), 3
 _JITTER = 1e-10  # keeps matrices invertible when no time has passed
 
 
 @dataclass
 class Gaussians:
-    shared_mean: Floats  # (particles, 1 + columns)
-    shared_covariance: Floats  # (particles, 1 + columns, 1 + columns)
+    shared_mean: Floats  # (particles, 3 + columns)
+    shared_covariance: Floats  # (particles, 3 + columns, 3 + columns)
     offset: Floats  # (particles, arms, columns)
-    loading: Floats  # (particles, arms, columns, 1 + columns)
+    loading: Floats  # (particles, arms, columns, 3 + columns)
     residual: Floats  # (particles, arms, columns, columns)
 
     @classmethod
-    def from_prior(cls, num_particles: int, level_mean: float, level_variance: float) -> Self:
+    def from_prior(cls, num_particles: int) -> Self:
         """No arms yet, and one column: the intercept."""
+        variances = [1.0, CYCLE_SD**2, CYCLE_SD**2, LEVEL_SD**2]
         return cls(
-            shared_mean=np.tile([0.0, level_mean], (num_particles, 1)),
-            shared_covariance=np.tile(np.diag([1.0, level_variance]), (num_particles, 1, 1)),
+            shared_mean=np.tile([0.0, 0.0, 0.0, LEVEL_MEAN], (num_particles, 1)),
+            shared_covariance=np.tile(np.diag(variances), (num_particles, 1, 1)),
             offset=np.zeros((num_particles, 0, 1)),
-            loading=np.zeros((num_particles, 0, 1, 2)),
+            loading=np.zeros((num_particles, 0, 1, len(variances))),
             residual=np.zeros((num_particles, 0, 1, 1)),
         )
 
@@ -76,33 +80,16 @@ class Gaussians:
         self.residual *= kept[:, :, None, None] ** 2
         _diagonal(self.residual)[:] += noise
 
-    def drift_shared(self, kept: Floats, shift: Floats, noise: Floats) -> None:
-        """shared = kept * shared + shift + Normal(0, noise); each is (particles, columns).
+    def drift_shared(self, transition: Floats, shift: Floats, noise: Floats) -> None:
+        """shared = transition @ shared + shift + Normal(0, noise), in all but the anchor's entry.
 
         The arms leaned on the old level, and the new one does not reveal it. Left to the residuals,
         that common doubt would look like arms drifting apart. So the anchor is set to the part of
         the old block that the arms have in common, and carries the doubt for them all.
         """
-        transition = np.zeros_like(self.shared_covariance)
-        transition[:, 0] = self._common_loading()
-        _diagonal(transition)[:, 1:] = kept
-        noise = np.pad(noise, ((0, 0), (1, 0))) + _JITTER
-
-        old_mean, old_covariance = self.shared_mean, self.shared_covariance
-        across = transition @ old_covariance
-        covariance = across @ transition.mT
-        _diagonal(covariance)[:] += noise
-        self.shared_covariance = (covariance + covariance.mT) / 2
-        self.shared_mean = _apply(transition, old_mean)
-        self.shared_mean[:, 1:] += shift
-
-        # The old block given the new. Joseph's form keeps the doubt positive despite rounding.
-        recall: Floats = np.linalg.solve(self.shared_covariance, across).mT.astype(np.float64)
-        missed = np.eye(noise.shape[1]) - recall @ transition
-        doubt = missed @ old_covariance @ missed.mT + (recall * noise[:, None]) @ recall.mT
-        self.offset += _apply(self.loading, (old_mean - _apply(recall, self.shared_mean))[:, None])
-        self.residual += self.loading @ doubt[:, None] @ self.loading.mT
-        self.loading = self.loading @ recall[:, None]
+        transition, noise = transition.copy(), noise + _JITTER
+        transition[:, ANCHOR], noise[:, ANCHOR] = self._common_loading(), _JITTER
+        move_shared(self.blocks, transition, shift, noise)
 
     def _common_loading(self) -> Floats:
         """The mean loading of the arms' intercepts, in which the best-known arms count most."""
@@ -120,7 +107,3 @@ def _diagonal(matrices: Floats) -> Floats:
     """A view that can be written to."""
     view: Floats = np.einsum("...ii->...i", matrices)
     return view
-
-
-def _apply(matrices: Floats, vectors: Floats) -> Floats:
-    return (matrices @ vectors[..., None])[..., 0]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive.watchers import NO_ARM
 from smcbandit.bandit.spreads import LogNormal, redraw_spread
 from smcbandit.smc.moves import wander
 
@@ -14,19 +15,21 @@ LEVEL_MEAN = -4.0  # a CTR of 1.8%
 LEVEL_SD = 2.0
 SHARED_CONTEXT_SD = 0.5
 SHARED_CONTEXT_DRIFT = 0.1  # as a share of the level's drift
+CYCLE_SD = 0.2  # of each of the daily cycle's two amplitudes
+CYCLE_MEMORY_DAYS = 60.0
 JUMP_SD = 0.5
 # Wide, so that a collapse of every arm's rate is not mistaken for a change in their order.
 LEVEL_JUMP_SD = 1.5
 
 ARM_SPREAD = LogNormal(0.25, 0.7)
-CONTEXT_SPREAD = LogNormal(0.08, 1.0)
-ARM_DRIFT = LogNormal(0.05, 1.4)  # standard deviation gained in one day
-LEVEL_DRIFT = LogNormal(0.2, 1.3)
-JUMP_RATE = LogNormal(1 / 30, 1.2)  # jumps a day, of each kind
+CONTEXT_SPREAD = LogNormal(0.06, 1.3)
+ARM_DRIFT = LogNormal(0.06, 1.3)  # standard deviation gained in one day
+LEVEL_DRIFT = LogNormal(0.05, 1.7)  # beside the daily cycle
+JUMP_RATE = LogNormal(1 / 60, 1.4)  # jumps a day, of each kind
 
 # The rates forget their value over this many days, or this many rounds of evidence.
-WANDER_DAYS = 30.0
-WANDER_ROUNDS = 300.0
+WANDER_DAYS = 100.0
+WANDER_ROUNDS = 1000.0
 # The spreads' move is approximate under drift, and without a bound its error can feed on itself.
 WIDEST_SCORE = 3.0
 
@@ -38,13 +41,19 @@ class Hyperparameters:
     spread_scores: Floats  # (particles, 2): arm, context
     rate_scores: Floats  # (particles, 3): arm drift, level drift, jumps
     jump_variance: Floats  # (particles, arms): what is left of the width that a jump added
+    jumped_arms: Ints  # (particles,): the arm that last jumped alone
 
     @classmethod
     def from_prior(cls, rng: np.random.Generator, num_particles: int) -> Self:
         """A Latin hypercube, which covers each prior evenly even with few particles."""
         quantiles = ndtri((np.arange(num_particles) + 0.5) / num_particles)
         scores = rng.permuted(np.tile(quantiles[:, None], 5), axis=0)
-        return cls(scores[:, :2].copy(), scores[:, 2:].copy(), np.zeros((num_particles, 0)))
+        return cls(
+            scores[:, :2].copy(),
+            scores[:, 2:].copy(),
+            np.zeros((num_particles, 0)),
+            np.full(num_particles, NO_ARM),
+        )
 
     @property
     def arm_spread(self) -> Floats:
@@ -57,6 +66,11 @@ class Hyperparameters:
     @property
     def arm_drift(self) -> Floats:
         return ARM_DRIFT.at(self.rate_scores[:, 0])
+
+    @property
+    def arm_fading(self) -> Floats:
+        """The share of what is known of the arms that drift wears away in a day."""
+        return (self.arm_drift / self.arm_spread) ** 2
 
     @property
     def level_drift(self) -> Floats:
@@ -73,8 +87,16 @@ class Hyperparameters:
         variance[:, :, 0] = self.arm_spread[:, None] ** 2 + self.jump_variance
         return variance
 
+    def add_arm(self) -> None:
+        self.jump_variance = np.pad(self.jump_variance, ((0, 0), (0, 1)))
+
+    def remove_arm(self, arm: int) -> None:
+        self.jump_variance = np.delete(self.jump_variance, arm, axis=1)
+        jumped = self.jumped_arms
+        self.jumped_arms = np.where(jumped == arm, NO_ARM, jumped - (jumped > arm))
+
     def copy_particles(self, sources: Ints, targets: Ints) -> None:
-        for values in (self.spread_scores, self.rate_scores, self.jump_variance):
+        for values in (self.spread_scores, self.rate_scores, self.jump_variance, self.jumped_arms):
             values[targets] = values[sources]
 
     def wander_rates(self, rng: np.random.Generator, days: float) -> None:

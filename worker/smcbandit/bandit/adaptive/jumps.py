@@ -27,7 +27,9 @@ class Plan(NamedTuple):
     jumps: Jumps
 
 
-def plan_jumps(rng: np.random.Generator, weights: Floats, hazard: Floats, num_arms: int) -> Plan:
+def plan_jumps(
+    rng: np.random.Generator, weights: Floats, hazard: Floats, num_arms: int, spared: Bools
+) -> Plan:
     """`hazard` is each particle's expected number of jumps of each kind; it must be above zero."""
     num_scouts = max(1, round(SCOUT_SHARE * len(weights)))
     chance = -np.expm1(-len(KINDS) * hazard)
@@ -36,7 +38,7 @@ def plan_jumps(rng: np.random.Generator, weights: Floats, hazard: Floats, num_ar
     jumping = rng.random(len(weights)) < (chance - scouted) / (1 - scouted)
 
     parents = rng.permutation(systematic(weights * scouted, num_scouts, rng.random()))
-    new_weights, scouts = vacate_lightest(weights * (1 - scouted), num_scouts, rng.random())
+    new_weights, scouts = vacate_lightest(weights * (1 - scouted), num_scouts, rng.random(), spared)
     new_weights[scouts] = weights @ scouted / num_scouts
     jumping[scouts] = True
     hazard = hazard.copy()

@@ -25,7 +25,7 @@ def fit_sites(
     scale. Returns the change in each particle's log marginal likelihood.
     """
     gains = np.zeros(sites.shape[1])
-    work = np.empty((3, rows.shape[1] + 1))
+    work = np.empty((3, blocks[0].shape[1]))
     for particle in range(len(gains)):
         for cell in chosen:
             arm, row, site = arms[cell], rows[cell], sites[cell, particle]
@@ -41,7 +41,7 @@ def fit_sites(
 def swap_prior(blocks: Blocks, old_variance: Floats, new_variance: Floats) -> None:
     """Replaces the arms' zero-mean prior factor. The variances are (particles, arms, columns)."""
     num_particles, num_arms, num_columns = new_variance.shape
-    work = np.empty((3, num_columns + 1))
+    work = np.empty((3, blocks[0].shape[1]))
     row = np.zeros(num_columns)
     for particle in range(num_particles):
         for arm in range(num_arms):
@@ -79,7 +79,7 @@ def _log_mass(mean: float, variance: float, precision: float, shift: float) -> f
     return 0.5 * (exponent / growth - math.log(growth))
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _project(
     blocks: Blocks, particle: int, arm: int, row: Floats, shared_weight: float, work: Floats
 ) -> tuple[float, float, float]:
@@ -89,17 +89,17 @@ def _project(
     covariance with the arm's residual.
     """
     shared_mean, shared_covariance, offset, loading, residual = blocks
-    size = len(row) + 1
+    size, num_columns = shared_mean.shape[1], len(row)
     mean = own = shared = 0.0
     for j in range(size):
         work[0, j] = work[1, j] = work[2, j] = 0.0
-    for i in range(size - 1):
+    for i in range(num_columns):
         if row[i] != 0.0:  # one-hot rows are mostly zeros
             mean += row[i] * offset[particle, arm, i]
-            work[0, i + 1] += shared_weight * row[i]
+            work[0, size - num_columns + i] += shared_weight * row[i]
             for j in range(size):
                 work[0, j] += row[i] * loading[particle, arm, i, j]
-            for j in range(size - 1):
+            for j in range(num_columns):
                 work[2, j] += row[i] * residual[particle, arm, i, j]
     for i in range(size):
         mean += work[0, i] * shared_mean[particle, i]
@@ -107,12 +107,12 @@ def _project(
             work[1, j] += work[0, i] * shared_covariance[particle, i, j]
     for i in range(size):
         shared += work[0, i] * work[1, i]
-    for i in range(size - 1):
+    for i in range(num_columns):
         own += row[i] * work[2, i]
     return mean, own, shared
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _multiply(
     blocks: Blocks,
     particle: int,
@@ -127,18 +127,18 @@ def _multiply(
 ) -> None:
     """Multiplies a site on the y last projected into one particle. No other arm is touched."""
     shared_mean, shared_covariance, offset, loading, residual = blocks
-    size = len(row) + 1
+    size, num_columns = shared_mean.shape[1], len(row)
     own_gain = 1.0 / (1.0 + precision * own)
     total_gain = 1.0 / (1.0 + precision * (own + shared))
     own_surprise = shift
-    for i in range(size - 1):
+    for i in range(num_columns):
         own_surprise -= precision * row[i] * offset[particle, arm, i]
-    for i in range(size - 1):
+    for i in range(num_columns):
         offset[particle, arm, i] += work[2, i] * own_gain * own_surprise
         pull = precision * own_gain * work[2, i]
         for j in range(size):
             loading[particle, arm, i, j] -= pull * work[0, j]
-        for j in range(size - 1):
+        for j in range(num_columns):
             residual[particle, arm, i, j] -= pull * work[2, j]
     for i in range(size):
         shared_mean[particle, i] += work[1, i] * total_gain * (shift - precision * mean)

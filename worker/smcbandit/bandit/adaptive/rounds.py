@@ -6,12 +6,13 @@ rounds follow evidence and event time, and never the number of steps.
 
 from dataclasses import dataclass
 
-DAY_MS = 86_400_000
+from smcbandit.wire.durations import DAY_MS
+
 ROUND_CLICKS = 24.0
 LONGEST_ROUND_MS = DAY_MS // 24
 LONGEST_COLD_ROUND_MS = 7 * DAY_MS
 # A campaign that fills rounds faster than this also changes faster than priors in days expect.
-_LEAST_AGEING_MS = 60_000
+_LEAST_AGEING_MS = 300_000
 _REFIT_GROWTH = 1.25
 
 

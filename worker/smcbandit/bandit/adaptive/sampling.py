@@ -1,60 +1,70 @@
 """Turns standard normal noise into draws of the coefficients."""
 
-import math
-
 import numpy as np
 from numba import njit
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.kernels import Blocks
+from smcbandit.bandit.adaptive.matrices import cholesky
 
 
-@njit(cache=True)
 def draw_coefficients(blocks: Blocks, particles: Ints, noise: Floats) -> Floats:
     """One draw from each of `particles`, which are best given in runs.
 
-    `noise` is (draws, 1 + (1 + arms) * columns). The result is (draws, 1 + arms, columns): the
-    shared coefficients, then each arm's own.
+    `noise` is (draws, shared block + arms * columns), and best in Fortran order. The result is
+    (draws, 1 + arms, columns): the shared coefficients, then each arm's own.
     """
-    shared_mean, shared_covariance, offset, loading, residual = blocks
-    _, num_arms, num_columns = offset.shape
-    draws = np.empty((len(particles), 1 + num_arms, num_columns))
-    shared = np.empty(num_columns + 1)
-    shared_root = np.zeros((num_columns + 1, num_columns + 1))
-    arm_roots = np.zeros((num_arms, num_columns, num_columns))
-    for draw in range(len(particles)):
-        particle = particles[draw]
-        if draw == 0 or particle != particles[draw - 1]:
-            _cholesky(shared_covariance[particle], shared_root)
-            for arm in range(num_arms):
-                _cholesky(residual[particle, arm], arm_roots[arm])
-        shared[:] = shared_mean[particle]
-        _add_product(shared, shared_root, noise[draw])
-        draws[draw, 0] = shared[1:]
-        for arm in range(num_arms):
-            own = draws[draw, 1 + arm]
-            own[:] = offset[particle, arm]
-            _add_product(own, loading[particle, arm], shared)
-            _add_product(own, arm_roots[arm], noise[draw, 1 + (1 + arm) * num_columns :])
-    return draws
-
-
-@njit(cache=True, inline="always")
-def _add_product(total: Floats, matrix: Floats, vector: Floats) -> None:
-    for i in range(matrix.shape[0]):
-        for j in range(matrix.shape[1]):
-            total[i] += matrix[i, j] * vector[j]
+    return _draw(blocks, particles, np.ascontiguousarray(noise.T)).transpose(2, 0, 1)
 
 
 @njit(cache=True)
-def _cholesky(matrix: Floats, root: Floats) -> None:
-    """Fills the lower triangle. Unlike LAPACK's, it accepts a direction with no variance."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= root[i, k] * root[j, k]
-            if i == j:
-                root[i, i] = math.sqrt(rest) if rest > 1e-13 * matrix[i, i] else 0.0
-            else:
-                root[i, j] = rest / root[j, j] if root[j, j] > 0.0 else 0.0
+def _draw(blocks: Blocks, particles: Ints, noise: Floats) -> Floats:
+    """Draws are the last axis here, so that each loop over a particle's run is vectorised."""
+    shared_mean, shared_covariance, offset, loading, residual = blocks
+    _, num_arms, num_columns, size = loading.shape
+    shared = np.zeros((size, len(particles)))
+    draws = np.zeros(((1 + num_arms) * num_columns, len(particles)))
+    shared_root, arm_root = np.zeros((size, size)), np.zeros((num_columns, num_columns))
+    end = 0
+    while end < len(particles):
+        start, particle = end, particles[end]
+        while end < len(particles) and particles[end] == particle:
+            end += 1
+        run = np.uint64(start), np.uint64(end)  # unsigned indices need no check for wrapping
+        cholesky(shared_covariance[particle], shared_root)
+        for i in range(size):
+            _add_constant(shared, i, shared_mean[particle, i], run)
+            for j in range(i + 1):
+                _add_scaled(shared, i, shared_root[i, j], noise, j, run)
+        for arm in range(num_arms):
+            cholesky(residual[particle, arm], arm_root)
+            for i in range(num_columns):
+                own = (1 + arm) * num_columns + i
+                _add_constant(draws, own, offset[particle, arm, i], run)
+                for j in range(size):
+                    _add_scaled(draws, own, loading[particle, arm, i, j], shared, j, run)
+                for j in range(i + 1):
+                    _add_scaled(
+                        draws, own, arm_root[i, j], noise, size + arm * num_columns + j, run
+                    )
+    draws[:num_columns] = shared[size - num_columns :]
+    return draws.reshape(1 + num_arms, num_columns, len(particles))
+
+
+@njit(cache=True, inline="always")
+def _add_constant(total: Floats, row: int, value: float, run: tuple[np.uint64, np.uint64]) -> None:
+    for draw in range(run[0], run[1]):
+        total[row, draw] += value
+
+
+@njit(cache=True, inline="always")
+def _add_scaled(
+    total: Floats,
+    row: int,
+    by: float,
+    source: Floats,
+    source_row: int,
+    run: tuple[np.uint64, np.uint64],
+) -> None:
+    for draw in range(run[0], run[1]):
+        total[row, draw] += by * source[source_row, draw]

@@ -1,7 +1,7 @@
 """What Algorithms 1 and 2 share: reweight, watch the ESS, and resample."""
 
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from msgspec import Struct
@@ -29,8 +29,6 @@ _MAX_STAGES = 500
 
 class ParticleFilter(Struct, eq=False, kw_only=True):
     """A subclass says how resampled copies are spread out again."""
-
-    shrinkage: ClassVar[float] = 1.0
 
     spec: Spec
     rng: np.random.Generator

@@ -1,0 +1,62 @@
+"""How much of the posterior's doubt is worth exploring: "Allocation" in docs/model.md.
+
+Plain Thompson sampling explores all doubt, as though a campaign would run for ever. Only doubt that
+the coming traffic can resolve, in time to be used, is worth paying for.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from smcbandit.arrays import Floats
+from smcbandit.wire.durations import DAY_MS
+
+# A draw explores an arm by luck, and wastes half its luck on looking worse. So part of the noise is
+# traded for a steady lift, which sends the exploring to the arms that are least known.
+NOISE = 0.6
+OPTIMISM = 0.5
+TRIAL_SHARE = 0.3  # of the clicks to come, what the trial of one arm can have
+_LEAST_CLICKS = 5.0  # a campaign that has only just begun still has some to come
+
+
+@dataclass
+class Horizon:
+    """The clicks and the time that still bear on today's arms. Drift and jumps fade the rest."""
+
+    clicks: float = 0.0
+    days: float = 0.0
+    fading: float = 0.0  # a day
+    as_of_ms: int | None = None
+
+    def add(self, now_ms: int, clicks: float) -> None:
+        days = 0.0 if self.as_of_ms is None else max(now_ms - self.as_of_ms, 0) / DAY_MS
+        kept = math.exp(-self.fading * days)
+        self.clicks = kept * self.clicks + clicks
+        self.days = kept * self.days + self._lasting(days)
+        self.as_of_ms = now_ms
+
+    def clicks_ahead(self, end_ms: int | None) -> float:
+        """With no known end, a campaign is taken to be halfway through."""
+        behind = self.clicks + _LEAST_CLICKS
+        if end_ms is None or self.as_of_ms is None or not self.days:
+            return behind
+        return behind * self._lasting(max(end_ms - self.as_of_ms, 0) / DAY_MS) / self.days
+
+    def _lasting(self, days: float) -> float:
+        return -math.expm1(-self.fading * days) / self.fading if self.fading else days
+
+
+def sharpen(draws: Floats, typical_row: Floats, clicks_ahead: float) -> Floats:
+    """The draws to act on, in the shape of `draws`: (draws, 1 + arms, columns), shared first."""
+    logits = typical_row @ draws[:, 1:].transpose(1, 2, 0)
+    doubts = (logits - logits.mean(axis=0)).var(axis=1)
+    # One click measures a logit with a precision of about one.
+    gain = doubts.sum() / max(len(doubts) - 1, 1) * TRIAL_SHARE * clicks_ahead
+    resolvable = math.sqrt(gain / (1 + gain))
+
+    centre = (1 - NOISE * resolvable) * draws.mean(axis=0)
+    centre[1:, 0] += OPTIMISM * resolvable * np.sqrt(doubts)
+    sharpened: Floats = NOISE * resolvable * draws
+    sharpened += centre
+    return sharpened

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test lint schemas
+.PHONY: install demo kafka test lint schemas benchmark-quality
 
 install: .venv/installed
 
@@ -23,6 +23,10 @@ lint: .venv/installed-dev
 
 schemas: .venv/installed
 	$(BIN)/python -m smcbandit.wire.schemas schemas
+
+benchmark-quality: .venv/installed
+	$(INSTALL) '.[peers]'
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")'

@@ -1,0 +1,1 @@
+"""Clicks earned, against peers. See docs/quality.md."""

@@ -1,0 +1,67 @@
+"""`make benchmark-quality`."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmarks.quality import tables, upworthy
+from benchmarks.quality.entrants import ABLATION, DEFAULT, PLAIN_BETA, TOLD_END, Entry
+from benchmarks.quality.runs import Runs, Trial
+from benchmarks.quality.tournament import rank_peers
+from benchmarks.quality.worlds import RECIPES
+from smcbandit.arrays import Floats
+from smcbandit.cli.reporting import ProgressRunner
+from smcbandit.evaluation.jobs import Runner
+
+_UPWORTHY_PASSES = 4
+
+PATH = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--only", type=click.Choice(["worlds", "upworthy"]), help="Run one part.")
+@click.option("--seeds", type=click.IntRange(3, 10_000), default=100, help="Test seeds a world.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
+@click.option("--output", type=PATH, default="benchmark-runs", help="For the runs and the plot.")
+@click.option("--redo", multiple=True, metavar="POLICY", help="Forget a policy's saved runs.")
+@click.option("--data", type=PATH, default="../shared/data", envvar="SMCBANDIT_DATA")
+def main(
+    only: str | None, seeds: int, jobs: int | None, output: Path, redo: tuple[str, ...], data: Path
+) -> None:
+    """Compare the clicks that the default model earns with those of tuned peers."""
+    runner = ProgressRunner(jobs)
+    if only != "upworthy":
+        _worlds(Runs(output / "quality.jsonl", runner, redo), range(seeds), output / "quality.png")
+    if only == "worlds":
+        return
+    if (tests := data / "upworthy" / "tests.csv").exists():
+        click.echo(tables.upworthy_table(_upworthy(tests, runner)))
+    else:
+        click.echo(f"Skipped the headline tests: {tests} is missing. See docs/quality.md.")
+
+
+def _worlds(runs: Runs, seeds: range, plot: Path) -> None:
+    peers = rank_peers(runs, seeds)
+    third = seeds[: len(seeds) // 3]
+    own = {DEFAULT: seeds, TOLD_END: third, ABLATION: seeds}
+    runs.complete(Trial(entry, world, own[entry]) for entry in own for world in RECIPES)
+    columns = tables.by_world(runs, peers, seeds)
+    click.echo(tables.worlds_table(columns, peers.hindsight))
+    click.echo(tables.policies_table(runs, peers, seeds, third))
+    tables.save_plot(columns, plot)
+
+
+def _upworthy(path: Path, runner: Runner) -> dict[Entry, Floats]:
+    tests = upworthy.read_tests(path)
+    informed_beta = PLAIN_BETA._replace(options=ABLATION.options)
+    entries = [DEFAULT, TOLD_END, ABLATION, informed_beta, PLAIN_BETA]
+    seeds = range(_UPWORTHY_PASSES)
+    jobs = [partial(upworthy.replay_all, e.entrant, tests, seed) for e in entries for seed in seeds]
+    clicks = np.reshape(list(runner(jobs)), (len(entries), len(seeds), -1, 2)).mean(axis=1)
+    return dict(zip(entries, clicks, strict=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test lint schemas benchmark-quality
+.PHONY: install demo kafka test lint schemas benchmark-client benchmark-quality
 
 install: .venv/installed
 
@@ -23,6 +23,10 @@ lint: .venv/installed-dev
 
 schemas: .venv/installed
 	$(BIN)/python -m smcbandit.wire.schemas schemas
+	$(BIN)/python -m tests.serving.vectors
+
+benchmark-client: .venv/installed
+	$(BIN)/python -m benchmarks.client
 
 benchmark-quality: .venv/installed
 	$(INSTALL) '.[peers]'

@@ -7,7 +7,7 @@ from benchmarks.quality.arena import START_MS
 from benchmarks.quality.worlds import HOUR, Setting
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.exploration import Horizon, sharpen
-from smcbandit.serving.floors import apply_floor, floor_for
+from smcbandit.serving.terms import DEFAULT_EVEN_SHARE
 
 DRAWS = 200
 
@@ -58,5 +58,5 @@ class SharpenedBeta(DiscountedBeta):
         draws = np.pad(logit(self._draw(live)), ((0, 0), (0, 0), (1, 0))).mT  # nothing is shared
         clicks_ahead = Horizon(clicks=float(self._counts[1].sum())).clicks_ahead(end_ms=None)
         wins = win_shares(sharpen(draws, np.ones(1), clicks_ahead)[:, 1:].mT)
-        shares = apply_floor(wins, floor_for(len(live), None))
+        shares = DEFAULT_EVEN_SHARE / len(live) + (1 - DEFAULT_EVEN_SHARE) * wins
         return np.broadcast_to(shares, (self._num_segments, len(live)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,17 +11,18 @@ import numpy as np
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
 from smcbandit.bandit.adaptive.filter import AdaptiveFilter
-from smcbandit.bandit.exploration import sharpen
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.models import Model, new_model
+from smcbandit.bandit.outlook import Outlook
 from smcbandit.bandit.particles.filter import ParticleFilter
 from smcbandit.bandit.particles.rules import rules_for
 from smcbandit.bandit.posterior import Diagnostics, Estimate
 from smcbandit.bandit.traffic import TrafficMix
 from smcbandit.serving.features import Context, Encoder, Segment
-from smcbandit.serving.floors import apply_floor, floor_for
+from smcbandit.serving.terms import Terms, terms_for
 from smcbandit.wire import strict
-from smcbandit.wire.spec import ArmSpec, Spec, parse_spec
+from smcbandit.wire.arms import ArmSpec
+from smcbandit.wire.spec import Spec, parse_spec
 
 Count = tuple[str | int, Context | None, float, float]  # arm, context, impressions, clicks
 SegmentCount = tuple[str, Segment, float, float]
@@ -46,37 +48,36 @@ class Bandit:
     last_chosen: str | None = None
     latest_ms: int | None = None  # on the model's own clock, which never turns back
     set_back_ms: int = 0  # how far the caller's clock is behind that
+    idle: set[str] = field(default_factory=set)  # arms that ad servers have stopped serving
+    winner: str | None = None
 
     def __post_init__(self) -> None:
-        self._merits: Floats | None = None
+        self._outlook: Outlook | None = None
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, object] | Spec, seed: int | None = None) -> Self:
         """The same seed and the same calls give the same allocations."""
         spec = spec if isinstance(spec, Spec) else parse_spec(spec)
         rng = np.random.default_rng(seed)
-        bandit = cls(spec, Encoder.of(spec.features), new_model(spec, rng), rng.spawn(1)[0])
-        for feature in bandit.encoder.column_features():
+        encoder = Encoder.of(spec.features, spec.timezone)
+        bandit = cls(spec, encoder, new_model(spec, rng), rng.spawn(1)[0])
+        for feature in encoder.column_features():
             bandit.model.add_column(feature)
-        for arm in spec.arm_ids:
-            bandit.add_arm(arm)
+        for name, arm in spec.arm_specs(spec.arm_ids).items():
+            if arm.state != "retired":
+                bandit.add_arm(name)
         return bandit
-
-    @property
-    def floor(self) -> float:
-        """The least share of each arm."""
-        return floor_for(len(self.arms), self.spec.floor)
 
     def add_arm(self, arm: str | int, prior: object = None) -> None:
         """`prior` is as in a spec. Without one here or there, the arm is taken to be typical."""
         name = str(arm)
         if name in self.arms:
             raise ValueError(f"arm {arm!r} already exists")
-        self.spec.check_floor(len(self.arms) + 1)
+        self.spec.check_floors([*self.arms, name])
         stated = strict.convert({"id": name, "prior": prior}, ArmSpec).prior
         mixture = self.spec.mixture(stated or self.spec.prior_of(name))
         self.model.add_arm(mixture)
-        self._merits = None
+        self._outlook = None
         self.arms.append(name)
         if self.spec.constraints and isinstance(self.model, ParticleFilter):
             self.model.constrain(rules_for(self.spec, self.arms, self.encoder))
@@ -86,9 +87,10 @@ class Bandit:
     def remove_arm(self, arm: str | int) -> None:
         name = self._known(arm)
         self.model.remove_arm(self.arms.index(name))
-        self._merits = None
+        self._outlook = None
         self.arms.remove(name)
         self.untried.pop(name, None)
+        self.idle.discard(name)
 
     def update(self, ts_ms: float, counts: Iterable[Count]) -> None:
         """Learns from the (arm, context, impressions, clicks) that came since the last update.
@@ -105,7 +107,7 @@ class Bandit:
                     f"arm {arm!r} has {impressions} impressions and {clicks} clicks; "
                     f"each must be from 0 to {_MAX_COUNT:.0e}"
                 )
-            segment = self.encoder.segment(context or {})
+            segment = self.encoder.segment(context or {}, int(ts_ms))
             checked.append((self._known(arm), segment, impressions, clicks))
         for _, segment, _, _ in checked:
             self.discover_levels(segment)
@@ -113,20 +115,20 @@ class Bandit:
 
     def allocation(self, context: Context | None = None) -> dict[str, float]:
         """Each arm's share of traffic in `context`; without one, over the recent traffic."""
-        if not self.arms:
-            return {}
         rows, shares = self._traffic_in(context)
-        return self._by_arm(shares @ self.allocate_rows(rows))
+        return self._by_arm(shares @ self.outlook().allocate(rows))
 
     def choose(self, context: Context | None = None, switching_cost: float = 0.0) -> str:
         """One arm, by a single Thompson draw, for a program that serves alone.
 
         `switching_cost` is taken off the CTR of every arm but the one that was chosen last.
         """
-        if not self.arms:
+        if not self.outlook().served:
             raise ValueError("there is no arm to choose")
         if not switching_cost >= 0:
             raise ValueError(f"switching_cost must be 0 or more, not {switching_cost}")
+        if switching_cost and not self.outlook().is_plain:
+            raise ValueError("switching_cost needs arms that are alike in state, floor and value")
         rows, shares = self._traffic_in(context)
         row = rows[self.chooser.choice(len(rows), p=shares)]
         self.last_chosen = self.arms[self.choose_for_row(row, switching_cost)]
@@ -136,7 +138,7 @@ class Bandit:
         """Each arm's current CTR in `context`; without one, over the recent traffic."""
         if not self.arms:
             return {}
-        return dict(zip(self.arms, posterior.estimates(self._rates(context)), strict=True))
+        return dict(zip(self.arms, posterior.estimates(self.rates(context)), strict=True))
 
     def probability_best(self, context: Context | None = None) -> dict[str, float]:
         """Each arm's posterior probability of being the best, in `context` or over recent traffic.
@@ -145,13 +147,7 @@ class Bandit:
         """
         if not self.arms:
             return {}
-        winners = self._rates(context).argmax(axis=0)
-        wins = np.bincount(winners, minlength=len(self.arms)) / len(winners)
-        return self._by_arm(self._evened(wins[None])[0])
-
-    def drop_draws(self) -> None:
-        """Frees the draws that are kept between updates, which outweigh the model itself."""
-        self._merits = None
+        return self._by_arm(self.outlook().probability_best(self.rates(context)))
 
     def diagnostics(self) -> Diagnostics:
         return self.model.diagnostics()
@@ -162,7 +158,7 @@ class Bandit:
         for name, level in self.encoder.new_levels(segment):
             self.encoder.add_level(name, level)
             self.model.add_column(name)
-            self._merits = None
+            self._outlook = None
 
     def learn(self, ts_ms: int, counts: Sequence[SegmentCount], pool_for_ms: int = 0) -> None:
         """`update`, for counts that are already checked.
@@ -182,12 +178,30 @@ class Bandit:
         )
         self.traffic.add(ts_ms, seen)
 
+    def terms(self) -> dict[str, Terms]:
+        return terms_for(self.spec, self.arms, self.idle, self.winner)
+
+    def outlook(self) -> Outlook:
+        if self._outlook is None:
+            end_ms = self.spec.end_ms and self.spec.end_ms + self.set_back_ms
+            traffic = partial(_recent_rows, self.traffic, self.encoder)
+            self._outlook = Outlook(self.model, self.terms(), self.untried, traffic, end_ms)
+        return self._outlook
+
+    def drop_outlook(self) -> None:
+        """After a change from outside, or to free the draws, which outweigh the model itself."""
+        self._outlook = None
+
+    def rates(self, context: Context | None = None) -> Floats:
+        """(arms, draws)."""
+        return self.outlook().rates(*self._traffic_in(context))
+
     def segment_allocations(self, count: int) -> list[tuple[Segment, dict[str, float]]]:
         """The allocations of the busiest contexts."""
-        segments = self.traffic.busiest(count) if self.spec.features and self.arms else []
+        segments = self.traffic.busiest(count) if self.encoder.num_columns > 1 else []
         if not segments:
             return []
-        shares = self.allocate_rows(self.encoder.rows(segments))
+        shares = self.outlook().allocate(self.encoder.rows(segments))
         return list(zip(segments, map(self._by_arm, shares), strict=True))
 
     # Beneath both, and for experiments: arms by position, and contexts as encoded rows.
@@ -196,30 +210,24 @@ class Bandit:
         self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats, pool_for_ms: int = 0
     ) -> None:
         self.model.step(ts_ms, arms, rows, counts, pool_for_ms)
-        self._merits = None
+        self._outlook = None
         for arm in set(arms.tolist()) if self.untried else ():
             self.untried.pop(self.arms[arm], None)
 
     def allocate_rows(self, rows: Floats) -> Floats:
         """(rows, arms)."""
-        return apply_floor(self._evened(posterior.win_shares(self.merits(), rows)), self.floor)
-
-    def merits(self) -> Floats:
-        """The draws that decide the allocation."""
-        if self._merits is None:
-            self._merits = self.model.draws()
-            if isinstance(self.model, AdaptiveFilter):
-                rows, shares = self._traffic_in(None)
-                end_ms = self.spec.end_ms and self.spec.end_ms + self.set_back_ms
-                ahead = self.model.horizon.clicks_ahead(end_ms)
-                self._merits = sharpen(self._merits, shares @ rows, ahead)
-        return self._merits
+        shares = np.zeros((len(rows), len(self.arms)))
+        shares[:, self.outlook().positions] = self.outlook().allocate(rows)
+        return shares
 
     def choose_for_row(self, row: Floats, switching_cost: float = 0.0) -> int:
-        if self.chooser.random() < self.floor * len(self.arms):
+        outlook = self.outlook()
+        if not outlook.is_plain:
+            return int(self.chooser.choice(len(self.arms), p=self.allocate_rows(row[None])[0]))
+        if self.chooser.random() < outlook.floors[0] * len(self.arms):
             return int(self.chooser.integers(len(self.arms)))
         if isinstance(self.model, AdaptiveFilter):
-            parts = self.merits()[self.chooser.integers(len(self.merits()))] @ row
+            parts = outlook.merits[self.chooser.integers(len(outlook.merits))] @ row
         else:
             parts = self.model.sample(self.chooser) @ row
         merits = parts[0] + parts[1:]
@@ -227,16 +235,6 @@ class Bandit:
             merits = LINKS[self.model.link].rate(merits)
             merits[self.arms.index(self.last_chosen)] += switching_cost
         return int(merits.argmax())
-
-    def _rates(self, context: Context | None) -> Floats:
-        return posterior.rates(self.model.draws(), *self._traffic_in(context), self.model.link)
-
-    def _evened(self, wins: Floats) -> Floats:
-        """Nothing tells untried arms with one prior apart, so any difference is sampling noise."""
-        for assumed in set(self.untried.values()):
-            alike = [self.untried.get(arm) == assumed for arm in self.arms]
-            wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
-        return wins
 
     def _steady(self, ts_ms: int) -> int:
         """Updates may be a little out of order. Far back, a wrong clock has been set right."""
@@ -253,10 +251,16 @@ class Bandit:
         return str(arm)
 
     def _traffic_in(self, context: Context | None) -> tuple[Floats, Floats]:
-        if context is not None:
-            return self.encoder.rows([self.encoder.segment(context)]), np.ones(1)
-        segments, shares = self.traffic.representatives()
-        return self.encoder.rows(segments), shares
+        if context is None:
+            return self.outlook().traffic
+        if self.encoder.times and self.latest_ms is not None:
+            context = {**self.encoder.times_at(self.latest_ms - self.set_back_ms), **context}
+        return self.encoder.rows([self.encoder.segment(context)]), np.ones(1)
 
     def _by_arm(self, shares: Floats) -> dict[str, float]:
-        return dict(zip(self.arms, shares.clip(max=1.0).tolist(), strict=True))
+        return dict(zip(self.outlook().served, shares.clip(max=1.0).tolist(), strict=True))
+
+
+def _recent_rows(traffic: TrafficMix, encoder: Encoder) -> tuple[Floats, Floats]:
+    segments, shares = traffic.representatives()
+    return encoder.rows(segments), shares

@@ -1,61 +1,168 @@
 """`smcbandit campaign`."""
 
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import click
+import msgspec
 
-from smcbandit.cli.columns import column_option
-from smcbandit.cli.options import FILE
-from smcbandit.evaluation.fit_priors import fit_mixture, read_history
-from smcbandit.evaluation.tabular import Column
+from smcbandit.cli.fit_priors import fit_priors
+from smcbandit.cli.options import FILE, wall_ms, with_settings
+from smcbandit.cli.status import print_decisions, read_decisions
+from smcbandit.cli.tables import console, new_table, plain
+from smcbandit.service.control import Change, Control, read_campaign_file
+from smcbandit.service.settings import Settings
+from smcbandit.transport.connection import Connection
+from smcbandit.transport.scan import scan
+from smcbandit.transport.sender import Sender
 from smcbandit.wire.codec import encode
+from smcbandit.wire.layers import is_prefix
+
+_settings = with_settings("bootstrap", "format")
+_key = click.argument("key", metavar="CAMPAIGN")
+_arms = click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated.")
 
 
-@click.group()
+@click.group(commands=[fit_priors])
 def campaign() -> None:
-    """Prepare campaigns."""
+    """Set up and steer campaigns. Running workers take up a change within seconds.
 
-
-@campaign.command("fit-priors")
-@click.argument("history", type=FILE)
-@column_option("class", "class", required=False)
-@column_option("impressions", "impressions", "views")
-@column_option("clicks", "clicks")
-@click.option(
-    "--components",
-    type=click.IntRange(1, 8),
-    default=3,
-    show_default=True,
-    help="The most Betas in a mixture.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print a spec's `classes` as JSON.")
-def fit_priors(history: Path, components: int, as_json: bool, **columns: Column) -> None:
-    """Fit each class's prior to past counts, and print it for the settings file.
-
-    HISTORY is CSV or JSON Lines, with a row for each past arm.
+    A CAMPAIGN that ends in * stands for every id with that prefix.
     """
-    wanted = {key.removesuffix("_column"): column for key, column in columns.items()}
-    counts = dict(sorted(read_history(history, wanted).items()))
-    classes = {
-        name: [
-            {key: float(f"{value:.4g}") for key, value in part._asdict().items()}
-            for part in fit_mixture(rows, components)
-        ]
-        for name, rows in counts.items()
-    }
-    if as_json:
-        click.echo(encode({"classes": classes}, "json"))
+
+
+@campaign.command()
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option("--dry-run", is_flag=True, help="Check, and say what would change.")
+@_settings
+def apply(settings: Settings, files: tuple[Path, ...], dry_run: bool) -> None:
+    """Check campaign files, TOML or JSON, and publish them if all are good."""
+    layers = [(file, *read_campaign_file(file)) for file in files]
+    control, changes = _control(settings), list[Change]()
+    for file, key, layer in layers:
+        if key in (change.key for change in changes):
+            raise ValueError(f"{file}: campaign {key!r} is in an earlier file too")
+        try:
+            changes.append(control.apply(key, layer))
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from None
+    _publish(settings, changes, dry_run)
+
+
+@campaign.command("list")
+@_settings
+def list_campaigns(settings: Settings) -> None:
+    """List the campaigns, and the specs for prefixes."""
+    control = _control(settings)
+    if not control.keys:
+        click.echo("No campaigns yet. Send impressions, or run `smcbandit campaign apply`.")
         return
-    click.echo("[default_spec.classes]")
-    for name, parts in classes.items():
-        shown, clicks = counts[name].sum(axis=0)
-        source = f"from {len(counts[name]):,} arms with a CTR of {clicks / shown:.2%}"
-        click.echo(f"{_toml_key(name)} = [  # {source}")
-        for part in parts:
-            click.echo("  {" + ", ".join(f"{key} = {value}" for key, value in part.items()) + "},")
-        click.echo("]")
+    table = new_table("campaign", "status", "spec", "arms", "impressions", "clicks", text_columns=3)
+    for key in control.keys:
+        row = [key, "prefix" if is_prefix(key) else "not yet taken up", _spec_state(control, key)]
+        if decision := control.decisions.get(key):
+            arms = decision.arms.values()
+            counts = len(arms), sum(a.impressions for a in arms), sum(a.clicks for a in arms)
+            row = [key, decision.status, row[2], *(f"{count:,}" for count in counts)]
+        table.add_row(*map(plain, row))
+    console().print(table)
 
 
-def _toml_key(name: str) -> str:
-    safe = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in name)
-    return f'"{"".join(safe)}"'
+@campaign.command()
+@_key
+@click.option("--json", "as_json", is_flag=True, help="Print the spec and the whole decision.")
+@_settings
+def show(settings: Settings, key: str, as_json: bool) -> None:
+    """Show a campaign's spec, with all that it inherits, and how it is doing."""
+    control = _control(settings)
+    control.check_known(key)
+    spec, error, _ = control.catalogue.entry(key)
+    decision = control.decisions.get(key)
+    if as_json:
+        click.echo(encode({"spec": spec, "spec_error": error, "decision": decision}, "json"))
+        return
+    for line in msgspec.json.format(encode(spec, "json").decode(), indent=2).split("\n"):
+        click.echo(plain(line).plain)
+    if decision:
+        print_decisions({key: decision})
+    elif error:
+        click.echo(plain(f"{key}: its newest spec is not in use: {error}").plain)
+
+
+@campaign.command()
+@_key
+@_arms
+@_settings
+def pause(settings: Settings, key: str, arms: tuple[str, ...]) -> None:
+    """Stop serving a campaign or an arm, and keep what was learned."""
+    control = _control(settings)
+    change = control.pause_arms(key, arms) if arms else control.set_status(key, "paused", "paused")
+    _publish(settings, [change])
+
+
+@campaign.command()
+@_key
+@_arms
+@_settings
+def resume(settings: Settings, key: str, arms: tuple[str, ...]) -> None:
+    """Undo a pause or a freeze."""
+    control = _control(settings)
+    change = (
+        control.resume_arms(key, arms) if arms else control.set_status(key, "active", "resumed")
+    )
+    _publish(settings, [change])
+
+
+@campaign.command()
+@_key
+@_settings
+def freeze(settings: Settings, key: str) -> None:
+    """Hold the allocation and stop learning. Serving and totals go on."""
+    _publish(settings, [_control(settings).set_status(key, "frozen", "frozen")])
+
+
+@campaign.command()
+@_key
+@_arms
+@_settings
+def reset(settings: Settings, key: str, arms: tuple[str, ...]) -> None:
+    """Forget what was learned of a campaign or an arm. The totals are kept."""
+    _publish(settings, [_control(settings).reset(key, arms, wall_ms())])
+
+
+@campaign.command()
+@_key
+@_settings
+def delete(settings: Settings, key: str) -> None:
+    """Remove a campaign's spec, model, totals and decision."""
+    _publish(settings, [_control(settings).delete(key)])
+
+
+def _control(settings: Settings) -> Control:
+    catalogue, topic = settings.catalogue(), settings.campaigns
+    records = (record for _, record in scan(Connection(settings.bootstrap), topic.topic))
+    catalogue.read(records, topic.format)
+    return Control(catalogue, read_decisions(settings))
+
+
+def _spec_state(control: Control, key: str) -> str:
+    decision = control.decisions.get(key)
+    if control.catalogue.entry(key).error or (decision and decision.spec_error):
+        return "refused"
+    return "stated" if is_prefix(key) or control.catalogue.is_declared(key) else "inherited"
+
+
+def _publish(settings: Settings, changes: Sequence[Change], dry_run: bool = False) -> None:
+    for warning in (warning for change in changes for warning in change.warnings):
+        click.echo(plain(f"note: {warning}").plain)
+    if not dry_run:
+        topic = settings.campaigns
+        with closing(Sender(Connection(settings.bootstrap))) as sender:
+            for key, layer, *_ in changes:
+                value = None if layer is None else encode(layer, topic.format)
+                sender.send(topic.topic, key.encode(), value)
+            sender.flush()
+    for change in changes:
+        line = f"{change.key}: {change.summary}" + " (dry run: nothing was written)" * dry_run
+        click.echo(plain(line).plain)

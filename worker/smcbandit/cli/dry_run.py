@@ -47,7 +47,7 @@ def _summary(outcome: Outcome) -> dict[str, object]:
                 arm_id: {
                     "impressions": arm.impressions,
                     "clicks": arm.clicks,
-                    "share": advice.allocation[arm_id],
+                    "share": advice.allocation.get(arm_id, 0.0),
                 }
                 for arm_id, arm in sorted(advice.arms.items())
             }

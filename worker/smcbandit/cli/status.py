@@ -1,5 +1,7 @@
 """`smcbandit status`."""
 
+from collections.abc import Iterator, Mapping
+
 import click
 
 from smcbandit.cli.options import wall_ms, with_settings
@@ -8,7 +10,16 @@ from smcbandit.service.settings import Settings
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.scan import scan
 from smcbandit.wire.codec import encode, latest_decisions
+from smcbandit.wire.decisions import Decision, Lift
 from smcbandit.wire.strict import unknown
+
+_NOTABLE_MISMATCH = 0.05
+_STATUSES = {
+    "paused": "paused, so nothing is served",
+    "frozen": "frozen, so the shares are held and nothing is learned",
+    "scheduled": "not served until its start",
+    "ended": "ended",
+}
 
 
 @click.command()
@@ -16,7 +27,21 @@ from smcbandit.wire.strict import unknown
 @click.option("--json", "as_json", is_flag=True, help="Print the whole decisions, by campaign.")
 @with_settings("bootstrap", "format")
 def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> None:
-    """Show each campaign's arms, click rates and shares, as last published."""
+    """Show each campaign's arms, click rates, shares and lift, as last published."""
+    decisions = read_decisions(settings)
+    for name in campaigns:
+        if name not in decisions:
+            raise unknown("campaign", name, decisions)
+    decisions = {name: decisions[name] for name in campaigns or sorted(decisions)}
+    if as_json:
+        click.echo(encode(decisions, "json"))
+    elif decisions:
+        print_decisions(decisions)
+    else:
+        click.echo("No decisions yet. They appear once `smcbandit run` has seen an impression.")
+
+
+def read_decisions(settings: Settings) -> dict[str, Decision]:
     topic = settings.decisions
     records = (record for _, record in scan(Connection(settings.bootstrap), topic.topic))
     decisions, unreadable = latest_decisions(records, topic.format)
@@ -25,19 +50,40 @@ def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> Non
         if not decisions:
             raise ValueError(f"{problem}; use the workers' --format or --config")
         click.echo(problem, err=True)
-    for name in campaigns:
-        if name not in decisions:
-            raise unknown("campaign", name, decisions)
-    decisions = {name: decisions[name] for name in campaigns or sorted(decisions)}
+    return decisions
 
-    if as_json:
-        click.echo(encode(decisions, "json"))
-    elif not decisions:
-        click.echo("No decisions yet. They appear once `smcbandit run` has seen an impression.")
-    else:
-        terminal = console()
-        terminal.print(arms_table({k: (v.arms, v.allocation) for k, v in decisions.items()}))
-        for name, decision in decisions.items():
-            if decision.expires_ms < wall_ms():
-                minutes = (wall_ms() - decision.ts_ms) / 60_000
-                terminal.print(plain(f"{name}: stale, last published {minutes:,.0f} minutes ago"))
+
+def print_decisions(decisions: Mapping[str, Decision]) -> None:
+    terminal = console()
+    terminal.print(arms_table({k: (v.arms, v.allocation) for k, v in decisions.items()}))
+    for name, decision in decisions.items():
+        for remark in _remarks(decision, wall_ms()):
+            terminal.print(plain(f"{name}: {remark}"))
+
+
+def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
+    if decision.status in _STATUSES:
+        winner = f"; the winner is {decision.winner}" if decision.winner else ""
+        yield _STATUSES[decision.status] + winner
+    if len(decision.allocation) > 1 and decision.status != "ended":
+        yield f"stopping now on the leader would lose {decision.expected_loss:.2%}, on average"
+    if decision.lift:
+        yield _lift(decision.lift)
+    elif decision.holdout_share:
+        yield "no lift yet: it needs impressions both in the holdout and out of it"
+    if decision.mismatch >= _NOTABLE_MISMATCH:
+        yield (
+            f"{decision.mismatch:.0%} of recent traffic was not served as published: targeting "
+            "rules arms out, or an ad server is not following the decisions"
+        )
+    if decision.spec_error:
+        yield f"its newest spec is not in use: {decision.spec_error}"
+    if decision.expires_ms < now_ms:
+        yield f"stale, last published {(now_ms - decision.ts_ms) / 60_000:,.0f} minutes ago"
+
+
+def _lift(lift: Lift) -> str:
+    if lift.estimate is None or lift.high is None:
+        return f"no lift yet: the holdout has no click in {lift.holdout_impressions:,} impressions"
+    interval = f"95% interval {lift.low:+.1%} to {lift.high:+.1%}"
+    return f"lift over the holdout {lift.estimate:+.1%} ({interval})"

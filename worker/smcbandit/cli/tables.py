@@ -36,8 +36,8 @@ def new_table(*headings: str, text_columns: int) -> Table:
 
 
 def arms_table(campaigns: Mapping[str, tuple[Mapping[str, Arm], Allocation]]) -> Table:
-    headings = "campaign", "arm", "impressions", "clicks", "CTR now", "90% interval", "share"
-    table = new_table(*headings, text_columns=2)
+    headings = "campaign", "arm", "impressions", "clicks", "CTR now", "90% interval"
+    table = new_table(*headings, "P(best)", "share", text_columns=2)
     for campaign_id, (arms, allocation) in sorted(campaigns.items()):
         for arm_id in sorted(arms, key=lambda name: (-allocation.get(name, 0.0), name)):
             arm = arms[arm_id]
@@ -48,6 +48,13 @@ def arms_table(campaigns: Mapping[str, tuple[Mapping[str, Arm], Allocation]]) ->
                 f"{arm.clicks:,}",
                 f"{arm.ctr:.2%}",
                 f"{100 * arm.ctr_low:.2f}-{arm.ctr_high:.2%}",
-                f"{allocation.get(arm_id, 0.0):.1%}",
+                f"{arm.probability_best:.0%}",
+                _share(arm, allocation.get(arm_id, 0.0)),
             )
     return table
+
+
+def _share(arm: Arm, share: float) -> str:
+    if arm.state == "active":
+        return f"{share:.1%}"
+    return f"pinned {share:.0%}" if arm.state == "pinned" else arm.state

@@ -7,12 +7,14 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from smcbandit.service.settings import Settings
 from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
-from smcbandit.wire.spec import MODEL_KEYS, Spec, parse_spec
+from smcbandit.wire.layers import overlay
+from smcbandit.wire.spec import Spec, parse_spec
 
 PREFIX = "SMCBANDIT_"
 # The settings file, the tests' own, and what Kubernetes sets for a Service named smcbandit.
@@ -36,7 +38,7 @@ def load_settings(
     file: Path | None, environment: Mapping[str, str], flags: Mapping[str, str]
 ) -> Settings:
     """Raises a ValueError that names the key at fault."""
-    data = _read(file) if file else {}
+    data = read_table(file) if file else {}
     known = defaults()
     for key, text in (_from_environment(environment) | dict(flags)).items():
         if key.startswith(("default_spec", "specs.")):
@@ -54,13 +56,16 @@ def load_settings(
     return strict.convert(data, Settings, dec_hook=lambda _, text: Duration.parse(text))
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_table(file: Path) -> dict[str, Any]:
+    """TOML, or JSON if the file's name says so."""
+    kind = "JSON" if file.suffix.lower() == ".json" else "TOML"
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        text = file.read_text(encoding="utf-8-sig")
+        return msgspec.json.decode(text, type=dict) if kind == "JSON" else tomllib.loads(text)
     except UnicodeDecodeError:
         raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{file} is not valid TOML: {error}") from None
+    except (tomllib.TOMLDecodeError, msgspec.DecodeError) as error:
+        raise ValueError(f"{file} is not valid {kind}: {error}") from None
 
 
 def _from_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -79,10 +84,7 @@ def _inherit(data: dict[str, Any]) -> None:
         data[section] = inherited | _table(data, section)
     specs = _table(data, "specs")
     for campaign_id in specs:
-        own, shared = _table(specs, campaign_id), _table(data, "default_spec")
-        model = own.get("model", shared.get("model", Spec().model))
-        fitting = {k: v for k, v in shared.items() if model in MODEL_KEYS.get(k, [model])}
-        specs[campaign_id] = fitting | own
+        specs[campaign_id] = overlay(_table(data, "default_spec"), _table(specs, campaign_id))
     if isinstance(data.get("start_from"), date):  # TOML has times of its own
         data["start_from"] = data["start_from"].isoformat()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from smcbandit.service.settings import Settings
-from smcbandit.stream.campaign import Advice
+from smcbandit.stream.advice import Advice
 from smcbandit.stream.rejects import Sample
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task

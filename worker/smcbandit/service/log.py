@@ -37,8 +37,18 @@ class Inputs(Protocol):
     def commit(self, partition: int, offsets: Sequence[int]) -> None: ...
 
 
+class Feed(Protocol):
+    """One whole topic, from its start."""
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has read all that the topic held when it was first reached."""
+
+    def read(self, timeout_ms: int) -> Sequence[Record]: ...
+
+
 class Outputs(Protocol):
-    def send(self, topic: str, key: bytes | None, value: bytes) -> None: ...
+    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None: ...
 
     def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
         """Returns the record's offset."""
@@ -48,3 +58,5 @@ class Outputs(Protocol):
 
     def scan(self, topic: str) -> Iterator[Record]:
         """All that the topic holds."""
+
+    def follow(self, topic: str) -> Feed: ...

@@ -44,6 +44,20 @@ class MemoryLog:
     def scan(self, topic: str) -> Iterator[Record]:
         return iter(self._topics[topic])
 
+    def follow(self, topic: str) -> "MemoryFeed":
+        return MemoryFeed(self, topic)
+
+
+class MemoryFeed:
+    def __init__(self, log: MemoryLog, topic: str) -> None:
+        self.caught_up = False
+        self._log, self._topic, self._next = log, topic, 0
+
+    def read(self, timeout_ms: int) -> Sequence[Record]:
+        records = self._log.read(self._topic, self._next)
+        self._next, self.caught_up = self._log.end(self._topic), True
+        return records
+
 
 class MemoryInputs:
     """The worker's `Inputs`, as the only member of its group."""

@@ -6,11 +6,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from smcbandit.service.report import PartitionReport, Report
-from smcbandit.stream.campaign import Advice
+from smcbandit.stream.advice import Advice
 from smcbandit.wire.records import Input
 from smcbandit.wire.rejections import Reason
 
-_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM = 5, 7
+_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM = 12, 8
 
 Samples = Iterable[tuple[tuple[object, ...], float]]
 
@@ -27,6 +27,7 @@ class ReportCollector(Collector):
         yield from _worker_metrics(report, hidden=len(everything) - len(shown))
         yield from _partition_metrics(report.partitions)
         yield from _campaign_metrics(shown, report.partitions.values())
+        yield from _value_metrics(shown)
         yield from _arm_metrics(shown)
 
 
@@ -109,6 +110,24 @@ def _campaign_metrics(
     yield _family("decision_timestamp_seconds", "The last decision.", "campaign", published)
 
 
+def _value_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
+    def each(name: str, meaning: str, value: Callable[[Advice], float | None]) -> Metric:
+        values = (((key,), value(advice)) for key, advice in shown.items())
+        return _family(name, meaning, "campaign", ((k, v) for k, v in values if v is not None))
+
+    def of_lift(field: str) -> Callable[[Advice], float | None]:
+        return lambda advice: getattr(advice.lift, field, None)
+
+    yield each("lift_ratio", "The gain over the holdout.", of_lift("estimate"))
+    yield each("lift_low_ratio", "The lower end of its 95% interval.", of_lift("low"))
+    yield each("lift_high_ratio", "The upper end of its 95% interval.", of_lift("high"))
+    yield each("expected_loss_ratio", "Value lost by stopping now.", lambda a: a.expected_loss)
+    yield each("mismatch_ratio", "Recent traffic not served as published.", lambda a: a.mismatch)
+    yield each("spec_error", "1 while the newest spec is unused.", lambda a: bool(a.spec_error))
+    statuses = (((key, advice.status), 1) for key, advice in shown.items())
+    yield _family("campaign_status", "1, for its status.", "campaign status", statuses)
+
+
 def _arm_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
     arms = {(key, arm_id): arm for key in shown for arm_id, arm in shown[key].arms.items()}
     for name, meaning, field in [
@@ -117,6 +136,7 @@ def _arm_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
         ("estimated_ctr_ratio", "The current CTR, by the model.", "ctr"),
         ("estimated_ctr_low_ratio", "The lower end of its 90% interval.", "ctr_low"),
         ("estimated_ctr_high_ratio", "The upper end of its 90% interval.", "ctr_high"),
+        ("probability_best_ratio", "The chance that the arm is the best.", "probability_best"),
     ]:
         yield _family(
             name, meaning, "campaign arm", ((k, getattr(v, field)) for k, v in arms.items())
@@ -125,5 +145,5 @@ def _arm_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
     yield _family(
         "observed_ctr_ratio", "All clicks over all impressions.", "campaign arm", observed
     )
-    shares = ((key, shown[key[0]].allocation[key[1]]) for key in arms)
+    shares = ((key, shown[key[0]].allocation.get(key[1], 0.0)) for key in arms)
     yield _family("allocation_ratio", "The arm's share of traffic.", "campaign arm", shares)

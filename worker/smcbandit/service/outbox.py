@@ -33,6 +33,11 @@ class Outbox:
             self._outputs.send(topic.topic, key, encode(decision, topic.format))
             self.decisions_sent += 1
 
+    def send_tombstones(self, campaign_ids: Iterable[str]) -> None:
+        for campaign_id in campaign_ids:
+            self._outputs.send(self._settings.decisions.topic, campaign_id.encode(), None)
+            log.info("campaign %r has left", campaign_id)
+
     def send_samples(self, partition: int, samples: Iterable[Sample], wall_ms: int) -> None:
         rejected = self._settings.rejected
         for reason, detail, source, offset, value in samples:

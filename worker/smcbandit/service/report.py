@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from smcbandit.service.shard import Shard
-from smcbandit.stream.campaign import Advice
+from smcbandit.stream.advice import Advice
 from smcbandit.wire.rejections import Reason
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from smcbandit.stream.catalogue import Catalogue
 from smcbandit.stream.config import JoinSettings, PublishSettings, TaskConfig
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.wire.codec import Format
@@ -67,9 +68,6 @@ class Settings(Struct, frozen=True):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"topic {name!r} is named for two purposes; each needs its own")
-        for spec in (self.default_spec, *self.specs.values()):
-            if len(spec.arms) > self.limits.arms_per_campaign:
-                raise ValueError(f"a spec has {len(spec.arms)} arms; see limits.arms_per_campaign")
 
     @property
     def topics(self) -> dict[str, Topic]:
@@ -98,14 +96,19 @@ class Settings(Struct, frozen=True):
             f'with its zone like "2026-01-31T09:00Z", not {self.start_from!r}'
         )
 
-    def task_config(self, partition: int, num_partitions: int) -> TaskConfig:
+    def catalogue(self) -> Catalogue:
+        """With these specs, and as yet none from the campaigns topic."""
+        return Catalogue(self.default_spec, self.specs, self.limits)
+
+    def task_config(
+        self, partition: int, num_partitions: int, catalogue: Catalogue | None = None
+    ) -> TaskConfig:
         return TaskConfig(
             formats=(self.impressions.format, self.clicks.format),
             join=self.join,
             publish=self.publish,
             limits=self.limits,
-            default_spec=self.default_spec,
-            specs=self.specs,
+            catalogue=catalogue or self.catalogue(),
             seed=self.seed,
             is_home=lambda campaign_id: home_partition(campaign_id, num_partitions) == partition,
         )

@@ -25,9 +25,21 @@ class Shard:
     def tick(self, wall_ms: int, progress: list[Progress] | None) -> list[Decision]:
         self.task.tick(wall_ms, [self._caught_up(source, progress) for source in Input])
         self.progress, self.heard = progress, set()
-        state = self.task.state
-        through_ms = self.task.learned_through_ms
-        return self.publisher.due(state.campaigns, wall_ms, through_ms, state.clock.caught_up)
+        state, steward = self.task.state, self.task.steward
+        if steward.follow_catalogue():
+            self.tried_saving_ms = 0  # so that a restart holds a frozen campaign where it is now
+        through_ms, caught_up = self.task.learned_through_ms, state.clock.caught_up
+        steward.tick(wall_ms, through_ms, caught_up, self.publisher.current)
+        return self.publisher.due(state.campaigns, wall_ms, through_ms, caught_up)
+
+    def tombstones(self, wall_ms: int) -> list[str]:
+        config = self.task.config
+
+        def is_over(campaign_id: str, published_ms: int) -> bool:
+            is_old = wall_ms - published_ms > config.limits.idle_time
+            return is_old or campaign_id in config.catalogue.deleted_ms
+
+        return self.publisher.tombstones(self.task.state.campaigns, wall_ms, is_over)
 
     def should_pause(self, source: Input) -> bool:
         """An input waits while it is ahead of the other, if the other has records left to read."""

@@ -9,6 +9,7 @@ from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
 from smcbandit.service.log import Inputs, Outputs
 from smcbandit.service.settings import Settings
 from smcbandit.service.shard import Shard
+from smcbandit.stream.catalogue import Catalogue
 from smcbandit.stream.publisher import Publisher
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task
@@ -30,6 +31,7 @@ class Takeover:
     inputs: Inputs
     outputs: Outputs
     checkpoints: DiskCheckpoints
+    catalogue: Catalogue
 
     def take(
         self, partitions: Collection[int], held: Mapping[int, Shard], wall_ms: int
@@ -41,18 +43,14 @@ class Takeover:
         base = max((decision.epoch for decision in published.values()), default=0) + 1
         shards = {}
         for partition in sorted(partitions):
-            config = self.settings.task_config(partition, self.layout.num_partitions)
+            config = self.settings.task_config(
+                partition, self.layout.num_partitions, self.catalogue
+            )
             origin = self.layout.identity | {"partition": str(partition)}
             if partition in held:
                 task = held[partition].task
             else:
                 task = Task(self._restore(partition, origin, wall_ms), config)
-                for campaign_id in task.roster.restarted:
-                    log.warning(
-                        "campaign %r has new features or model settings: its model starts afresh, "
-                        "and its totals are kept",
-                        campaign_id,
-                    )
             self._seek(partition, task.state)
             inherited = {key: value for key, value in published.items() if config.is_home(key)}
             publisher = Publisher(config.publish, base + self._claim(partition, wall_ms), inherited)

@@ -13,7 +13,7 @@ from smcbandit.service.takeover import Layout, Takeover
 from smcbandit.service.throttle import Throttle
 from smcbandit.stream.snapshot import Snapshot
 from smcbandit.transport.connection import BrokerError
-from smcbandit.wire.records import Input
+from smcbandit.wire.records import Input, Progress
 
 _POLL_MS = 200
 
@@ -36,7 +36,9 @@ class Worker:
         self._inputs = inputs
         self._checkpoints = checkpoints
         self._clock = clock
-        self._takeover = Takeover(settings, layout, inputs, outputs, checkpoints)
+        self._catalogue = settings.catalogue()
+        self._specs = outputs.follow(settings.campaigns.topic)
+        self._takeover = Takeover(settings, layout, inputs, outputs, checkpoints, self._catalogue)
         self._outbox = Outbox(settings, outputs)
         self._warnings = Throttle(4)
         self._shards: dict[int, Shard] = {}
@@ -48,6 +50,12 @@ class Worker:
     def run_once(self) -> None:
         """Outlasts trouble with the broker. After any other error, the worker must not go on."""
         try:
+            # A campaign restored before its spec is read would be moved to the default one.
+            if not self._specs.caught_up:
+                self._read_specs(_POLL_MS)
+            if not self._specs.caught_up:
+                self._report("reading the campaigns topic")
+                return
             self._read()
             if not self._inputs.settled:
                 self._report("joining the consumer group")
@@ -88,21 +96,23 @@ class Worker:
         for source in Input:
             self._inputs.set_paused(partition, source, self._shards[partition].should_pause(source))
 
+    def _read_specs(self, timeout_ms: int) -> None:
+        errors = self._catalogue.read(self._specs.read(timeout_ms), self._settings.campaigns.format)
+        for key, error in errors.items():
+            log.error("the spec of %r is not used: %s", key, error)
+
     def _tick(self) -> None:
         try:
-            progress = self._inputs.progress(self._shards)
-        except BrokerError:
-            for shard in self._shards.values():
-                shard.tick(self._clock(), None)  # an input that cannot be seen is not idle
-                shard.publisher.forget_published()
-            raise
-        now_ms = self._clock()
-        try:
+            progress = self._look()
+            now_ms = self._clock()
             for partition, shard in self._shards.items():
                 self._outbox.send_decisions(shard.tick(now_ms, progress[partition]))
+                self._outbox.send_tombstones(shard.tombstones(now_ms))
                 self._outbox.send_samples(
                     partition, shard.task.state.rejects.take_samples(), now_ms
                 )
+                for campaign_id, notice in shard.task.steward.take_notices().items():
+                    log.warning("campaign %r %s", campaign_id, notice)
                 self._steer(partition)
         except BrokerError:
             for shard in self._shards.values():
@@ -116,6 +126,16 @@ class Worker:
             log.info("Kafka is answering again")
         self._in_trouble = False
         self._report(None)
+
+    def _look(self) -> dict[int, list[Progress]]:
+        try:
+            progress = self._inputs.progress(self._shards)
+            self._read_specs(timeout_ms=0)
+        except BrokerError:
+            for shard in self._shards.values():
+                shard.tick(self._clock(), None)  # an input that cannot be seen is not idle
+            raise
+        return progress
 
     def _save_due(self) -> None:
         due = [

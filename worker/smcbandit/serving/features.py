@@ -4,19 +4,27 @@ A missing value or an unknown level is all zeros, which the model reads as an av
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from smcbandit.arrays import Floats
+from smcbandit.serving import calendar
 from smcbandit.serving.scale import Scale
+from smcbandit.wire.decisions import Encoding
 from smcbandit.wire.spec import Feature, Range, level_name
 
 Context = Mapping[str, object]
 # A context cut down to its features' values, with numbers on their grid. It can key a dict.
 Segment = tuple[tuple[str, str | float], ...]
+
+# A feature of every campaign, or the top slot's clicks would be credited to the arm that is in it.
+# Nobody asked for it, so a value that it cannot take counts as missing, and is never refused.
+SLOT = "slot"
+_MOST_SLOTS, _LONGEST_SLOT = 16, 64
 
 SCALE_AFTER_IMPRESSIONS = 200
 _MAX_SAMPLE = 1024
@@ -36,41 +44,110 @@ class Encoder:
     levels: dict[str, dict[str, int]] = field(default_factory=dict)  # feature, level: column
     discovering: set[str] = field(default_factory=set)
     numerics: dict[str, Numeric] = field(default_factory=dict)
+    times: dict[str, Encoding] = field(default_factory=dict)
+    timezone: str = "UTC"
     num_columns: int = 1
+    slot_is_implied: bool = False
 
     @classmethod
-    def of(cls, features: Mapping[str, Feature]) -> Self:
+    def of(cls, features: Mapping[str, Feature], timezone: str = "UTC") -> Self:
         encoder = cls()
-        for name, feature in features.items():
-            if isinstance(feature, list):
-                encoder.levels[name] = {level_name(v): encoder._new_column() for v in feature}
-            elif feature == "categorical":
-                encoder.levels[name] = {}
-                encoder.discovering.add(name)
-            else:
-                known = isinstance(feature, Range) and Scale.of_range(feature.min, feature.max)
-                encoder.numerics[name] = Numeric(encoder._new_column(), known or None)
+        encoder.extend(features, timezone)
         return encoder
 
-    def segment(self, context: Context) -> Segment:
-        """Raises ValueError for a value of the wrong type. Changes nothing."""
+    @classmethod
+    def from_encodings(cls, encodings: Sequence[Encoding], timezone: str) -> Self:
+        """An encoder that gives the same rows as the one described, and learns nothing."""
+        encoder = cls(timezone=timezone)
+        for each in encodings:
+            encoder.num_columns = max(encoder.num_columns, 1 + max(each.columns, default=0))
+            if each.kind == "categorical":
+                encoder.levels[each.name] = dict(zip(each.levels, each.columns, strict=True))
+            elif each.kind == "numeric":
+                scale = Scale(each.centre, each.width)
+                encoder.numerics[each.name] = Numeric(each.columns[0], scale)
+            else:
+                encoder.times[each.name] = each
+        return encoder
+
+    def encodings(self) -> list[Encoding]:
+        """Leaves out a feature with no levels or scale yet, whose columns are always zero."""
+        described = [
+            Encoding(name, "categorical", list(columns.values()), list(columns))
+            for name, columns in self.levels.items()
+            if columns
+        ]
+        described += [
+            Encoding(name, "numeric", [each.column], [], each.scale.centre, each.scale.width)
+            for name, each in self.numerics.items()
+            if each.scale
+        ]
+        return [*described, *self.times.values()]
+
+    def extend(self, features: Mapping[str, Feature], timezone: str) -> None:
+        """Gives columns to the features and listed levels that are new."""
+        self.timezone = timezone
+        if self.slot_is_implied and not _has_levels(features.get(SLOT, "categorical")):
+            del self.levels[SLOT]
+        for name, feature in features.items():
+            if _has_levels(feature):
+                columns = self.levels.setdefault(name, {})
+                for level in map(level_name, feature if isinstance(feature, list) else []):
+                    columns[level] = columns.get(level) or self._new_column()
+            elif name not in self.times and name not in self.numerics:
+                self._add_measure(name, feature)
+        self.discovering = {name for name, feature in features.items() if feature == "categorical"}
+        self.slot_is_implied = SLOT not in features
+        if self.slot_is_implied:
+            self.levels.setdefault(SLOT, {})
+            self.discovering.add(SLOT)
+
+    def segment(self, context: Context, ts_ms: int | None = None) -> Segment:
+        """Raises ValueError for a value of the wrong type. Changes nothing.
+
+        Features of time come from `ts_ms`; only without it are they read from the context.
+        """
         values: list[tuple[str, str | float]] = []
         for name, columns in self.levels.items():
-            if (value := context.get(name)) is not None:
-                level = _level(name, _native(value))
-                if level in columns or name in self.discovering:
-                    values.append((name, level))
+            if (value := context.get(name)) is None:
+                continue
+            if name == SLOT and self.slot_is_implied and not _is_slot(_native(value), columns):
+                continue
+            level = _level(name, _native(value))
+            if level in columns or name in self.discovering:
+                values.append((name, level))
         for name, numeric in self.numerics.items():
             if (value := context.get(name)) is not None:
                 number = _number(name, _native(value))
                 values.append((name, numeric.scale.snap(number) if numeric.scale else number))
+        if self.times:
+            values += self._time_levels(context, ts_ms)
         return tuple(values)
+
+    def known_segment(self, context: Context, ts_ms: int | None = None) -> Segment:
+        """Like `segment`, but a value of the wrong type counts as missing."""
+        try:
+            return self.segment(context, ts_ms)
+        except ValueError:
+            usable = {}
+            for name, value in context.items():
+                with suppress(ValueError):
+                    self.segment({name: value})
+                    usable[name] = value
+            return self.segment(usable, ts_ms)
+
+    def times_at(self, ts_ms: int) -> dict[str, str]:
+        return dict(self._time_levels({}, ts_ms))
 
     def new_levels(self, segment: Segment) -> list[tuple[str, str]]:
         return [
             (name, str(value))
             for name, value in segment
-            if name in self.discovering and value not in self.levels[name]
+            if name in self.discovering
+            and value not in self.levels[name]
+            and not (
+                name == SLOT and self.slot_is_implied and len(self.levels[name]) >= _MOST_SLOTS
+            )
         ]
 
     def column_of(self, name: str | None, level: str | None) -> int:
@@ -82,7 +159,8 @@ class Encoder:
         """The feature of each column after the intercept."""
         names = {column: name for name, own in self.levels.items() for column in own.values()}
         names |= {numeric.column: name for name, numeric in self.numerics.items()}
-        return [names[column] for column in range(1, self.num_columns)]
+        names |= {column: name for name, each in self.times.items() for column in each.columns}
+        return [names.get(column, SLOT) for column in range(1, self.num_columns)]
 
     def add_level(self, name: str, level: str) -> None:
         self.levels[name][level] = self._new_column()
@@ -110,13 +188,40 @@ class Encoder:
                 if isinstance(value, str):
                     if column := self.levels.get(name, {}).get(value):
                         rows[index, column] = 1.0
+                    elif time := self.times.get(name):
+                        rows[index, time.columns] = calendar.ROWS[time.kind].get(value, 0.0)
                 elif (numeric := self.numerics.get(name)) and numeric.scale:
                     rows[index, numeric.column] = numeric.scale.position(value)
         return rows
 
+    def _add_measure(self, name: str, feature: Feature) -> None:
+        if feature == "hour_of_day" or feature == "day_of_week":
+            columns = [self._new_column() for _ in range(calendar.width_of(feature))]
+            self.times[name] = Encoding(name, feature, columns)
+        else:
+            known = isinstance(feature, Range) and Scale.of_range(feature.min, feature.max)
+            self.numerics[name] = Numeric(self._new_column(), known or None)
+
+    def _time_levels(self, context: Context, ts_ms: int | None) -> Iterator[tuple[str, str]]:
+        for name, time in self.times.items():
+            if ts_ms is not None:
+                yield name, calendar.level_at(time.kind, ts_ms, self.timezone)
+            elif (value := context.get(name)) is not None:
+                yield name, _level(name, _native(value))
+
     def _new_column(self) -> int:
         self.num_columns += 1
         return self.num_columns - 1
+
+
+def _has_levels(feature: Feature) -> bool:
+    return isinstance(feature, list) or feature == "categorical"
+
+
+def _is_slot(value: object, known: Mapping[str, int]) -> bool:
+    if not isinstance(value, str | int) or len(level := level_name(value)) > _LONGEST_SLOT:
+        return False
+    return level in known or len(known) < _MOST_SLOTS
 
 
 def _native(value: object) -> object:

@@ -1,87 +1,156 @@
 """One campaign: its exact totals, its model, and what the model last said."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal
 
 from smcbandit.bandit.bandit import Bandit, SegmentCount
-from smcbandit.bandit.posterior import Diagnostics
-from smcbandit.wire.decisions import Allocation, Arm, SegmentAllocation
-from smcbandit.wire.spec import Spec
+from smcbandit.bandit.posterior import Estimate
+from smcbandit.serving.terms import terms_for
+from smcbandit.stream.advice import Advice, Belief
+from smcbandit.stream.delivery import Delivery
+from smcbandit.stream.holdout import Comparison
+from smcbandit.wire.decisions import SERVED_STATES, UNSERVED_STATUSES, Arm, Status
 
-_MAX_SEGMENTS = 16
-_SEGMENT_BYTES = 400_000  # leaves a decision well inside a broker's default 1 MB
 _STALE_AFTER_MS = 600_000  # doubt grows without traffic too, but slowly
+
+Phase = Literal["scheduled", "active", "ended"]
 
 
 @dataclass
 class Totals:
     impressions: int = 0
     clicks: int = 0
-
-
-class Advice(NamedTuple):
-    allocation: Allocation
-    arms: dict[str, Arm]
-    segments: list[SegmentAllocation]
-    diagnostics: Diagnostics
+    last_seen_ms: int = 0
 
 
 @dataclass
 class Campaign:
     bandit: Bandit
-    totals: dict[str, Totals] = field(default_factory=dict)
+    totals: dict[str, Totals] = field(default_factory=dict)  # also of arms that the model lacks
     learned_ms: int = 0
+    phase: Phase = "active"
+    comparison: Comparison = field(default_factory=Comparison)
+    delivery: Delivery = field(default_factory=Delivery)
+    deleted_ms: int = 0  # the last deletion of its id before it opened
+    spec_error: str | None = None
 
     def __post_init__(self) -> None:
+        self._belief: Belief | None = None
         self._advice: Advice | None = None
+        self.needs_audit = False
+
+    @property
+    def status(self) -> Status:
+        held = self.bandit.spec.controls.status
+        return "paused" if held == "paused" else held if self.phase == "active" else self.phase
+
+    @property
+    def is_learning(self) -> bool:
+        return self.bandit.spec.controls.status != "frozen" and self.phase != "ended"
+
+    @property
+    def holdout_share(self) -> float:
+        return self.bandit.spec.holdout if self.status in ("active", "frozen") else 0.0
 
     def add_arm(self, arm_id: str) -> None:
-        self.bandit.add_arm(arm_id)
-        self.tally(arm_id)
+        """While the allocation is held, a new arm is only counted."""
+        if self.is_learning:
+            self.bandit.add_arm(arm_id)
+        self.totals[arm_id] = Totals()
+        self.changed()
 
-    def tally(self, arm_id: str, impressions: int = 0, clicks: int = 0) -> None:
-        totals = self.totals.get(arm_id) or self.totals.setdefault(arm_id, Totals())
-        totals.impressions += impressions
-        totals.clicks += clicks
+    def count_impression(self, arm_id: str, ts_ms: int, in_holdout: bool | None) -> None:
+        totals = self.totals[arm_id]
+        totals.impressions += 1
+        if ts_ms > totals.last_seen_ms:
+            totals.last_seen_ms = ts_ms
+        if in_holdout is not None:
+            self.comparison.group(in_holdout).impressions += 1
+        if arm_id in self.bandit.idle and self.is_learning:
+            self.bandit.idle.remove(arm_id)
+            self.changed()
+        self._advice, self.needs_audit = None, True
+
+    def count_click(self, arm_id: str, in_holdout: bool | None) -> None:
+        self.totals[arm_id].clicks += 1
+        if in_holdout is not None:
+            value = self.bandit.spec.arm_specs([arm_id])[arm_id].value
+            self.comparison.group(in_holdout).add_click(value)
         self._advice = None
 
     def learn(self, ts_ms: int, counts: list[SegmentCount], pool_for_ms: int) -> None:
-        self.bandit.learn(ts_ms, counts, pool_for_ms)
-        self.learned_ms = ts_ms
-        self._advice = None
+        if self.is_learning:
+            self.bandit.learn(ts_ms, counts, pool_for_ms)
+            self.learned_ms = ts_ms
+            self.changed()
 
     def age(self, now_ms: int) -> None:
         if self.learned_ms and now_ms - self.learned_ms >= _STALE_AFTER_MS:
             self.learn(now_ms, [], pool_for_ms=0)
 
-    def follow(self, spec: Spec, seed: int) -> bool:
-        """Takes up a spec that may have changed. Returns whether the model had to start afresh."""
-        arms = list(dict.fromkeys([*self.totals, *spec.arm_ids]))
-        spec.check_floor(len(arms))
-        afresh = spec.model_shape != self.bandit.spec.model_shape
-        if afresh:
-            self.bandit = Bandit.from_spec(spec, seed)
-        self.bandit.spec = spec
-        for arm_id in arms:
-            if arm_id not in self.bandit.arms:
-                self.bandit.add_arm(arm_id)
-            self.tally(arm_id)
-        return afresh
+    def enter(self, phase: Phase) -> None:
+        """The winner is chosen once. It stands unless it can no longer be served."""
+        bandit = self.bandit
+        if phase != self.phase:
+            self.phase, bandit.winner = phase, None
+            self.changed()
+        if phase != "ended" or bandit.winner in self.belief().allocation:
+            return
+        if (leader := self._pinned() or self.belief().leader) != bandit.winner:
+            bandit.winner = leader
+            self.changed()
+
+    def changed(self) -> None:
+        """Call after any change to the bandit."""
+        self.bandit.drop_outlook()
+        self._belief = self._advice = None
+
+    def belief(self) -> Belief:
+        if self._belief is None:
+            self._belief = Belief.of(self.bandit)
+        return self._belief
 
     def advice(self) -> Advice:
         """The same object until something changes."""
         if self._advice is None:
-            bandit = self.bandit
-            arms = {
-                arm_id: Arm("active", bandit.floor, 1.0, *rate, totals.impressions, totals.clicks)
-                for arm_id, rate in bandit.estimates().items()
-                for totals in [self.totals[arm_id]]
-            }
-            segment_bytes = 1 + sum(len(arm_id.encode()) + 26 for arm_id in arms)
-            busiest = bandit.segment_allocations(
-                min(_MAX_SEGMENTS, _SEGMENT_BYTES // segment_bytes)
+            bandit, belief = self.bandit, self.belief()
+            served = self.status not in UNSERVED_STATUSES
+            self._advice = Advice(
+                status=self.status,
+                holdout_share=self.holdout_share,
+                allocation=belief.allocation if served else {},
+                arms=self._arms(belief),
+                segments=belief.segments if served else [],
+                features=bandit.encoder.encodings(),
+                timezone=bandit.spec.timezone,
+                draws=belief.draws if served else None,
+                winner=bandit.winner,
+                expected_loss=belief.expected_loss,
+                lift=self.comparison.lift(bandit.spec.holdout),
+                mismatch=self.delivery.mismatch(),
+                spec_error=self.spec_error,
+                diagnostics=bandit.diagnostics(),
             )
-            segments = [SegmentAllocation(dict(segment), shares) for segment, shares in busiest]
-            self._advice = Advice(bandit.allocation(), arms, segments, bandit.diagnostics())
-            bandit.drop_draws()
         return self._advice
+
+    def _pinned(self) -> str | None:
+        arms = self.bandit.spec.arm_specs(self.bandit.arms)
+        return next((name for name, arm in arms.items() if arm.state == "pinned"), None)
+
+    def _arms(self, belief: Belief) -> dict[str, Arm]:
+        bandit = self.bandit
+        terms = bandit.terms()
+        unmodelled = terms_for(bandit.spec, [name for name in self.totals if name not in terms])
+        for name, own in unmodelled.items():
+            state = "paused" if own.state in SERVED_STATES else own.state
+            terms[name] = own._replace(state=state, floor=0.0)
+        arms = {}
+        for name, (state, floor, cap, value) in terms.items():
+            totals = self.totals[name]
+            observed = Estimate(totals.clicks / max(totals.impressions, 1), 0.0, 1.0)
+            rate = belief.estimates.get(name, observed)
+            best = belief.probability_best.get(name, 0.0)
+            arms[name] = Arm(
+                state, floor, cap, *rate, totals.impressions, totals.clicks, value, best
+            )
+        return arms

@@ -1,14 +1,14 @@
 """What a task is told about its job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec import Struct
 
+from smcbandit.stream.catalogue import Catalogue
 from smcbandit.wire.codec import Format
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.limits import Limits
-from smcbandit.wire.spec import Spec
 
 
 class JoinSettings(Struct, frozen=True):
@@ -34,10 +34,6 @@ class TaskConfig:
     join: JoinSettings
     publish: PublishSettings
     limits: Limits
-    default_spec: Spec
-    specs: Mapping[str, Spec]
+    catalogue: Catalogue
     seed: int
     is_home: Callable[[str], bool]  # whether a campaign belongs to this partition
-
-    def spec_for(self, campaign_id: str) -> Spec:
-        return self.specs.get(campaign_id, self.default_spec)

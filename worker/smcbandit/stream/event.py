@@ -13,6 +13,7 @@ class Event(Struct, array_like=True, gc=False):
     impression_id: str
     arm_id: str = ""
     context: dict[str, Any] | None = None
+    holdout: bool | None = None
 
     def flatten_context(self) -> None:
         """Makes the context safe to checkpoint. A value that no feature could take stays so."""

@@ -1,16 +1,18 @@
 """Decides when a campaign's advice is worth a new decision, and numbers the decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smcbandit.stream.campaign import Advice, Campaign
+from smcbandit.stream.advice import Advice
+from smcbandit.stream.campaign import Campaign
 from smcbandit.stream.config import PublishSettings
 from smcbandit.wire.decisions import Allocation, Decision
 
 MATERIAL_CHANGE = 0.01  # the share of traffic that would move
 MINOR_CHANGE_INTERVALS = 10  # totals and estimates are at most this many intervals old
+_SEND_FAILS_MS = 600_000
 
 
 class Published(NamedTuple):
@@ -27,6 +29,33 @@ class Publisher:
         self._sequence = 0
         self._inherited = dict(inherited)
         self.published: dict[str, Published] = {}
+        self._on_topic: dict[str, int | None] = {  # when an earlier owner published, if one did
+            campaign_id: decision.ts_ms for campaign_id, decision in inherited.items()
+        }
+        self._buried: dict[str, int] = {}  # kept while the tombstone's send may still fail
+
+    def current(self, campaign_id: str) -> Decision | None:
+        last = self.published.get(campaign_id)
+        return last.decision if last else None
+
+    def tombstones(
+        self, campaigns: Collection[str], wall_ms: int, is_over: Callable[[str, int], bool]
+    ) -> list[str]:
+        """The campaigns that have gone. Of one that only an earlier owner knew, `is_over` decides,
+        given its id and the time of its last decision."""
+        gone = [
+            campaign_id
+            for campaign_id, inherited_ms in self._on_topic.items()
+            if campaign_id not in campaigns
+            and campaign_id not in self._inherited
+            and (inherited_ms is None or is_over(campaign_id, inherited_ms))
+        ]
+        self._buried = {k: ms for k, ms in self._buried.items() if wall_ms - ms < _SEND_FAILS_MS}
+        for campaign_id in gone:
+            del self._on_topic[campaign_id]
+            self.published.pop(campaign_id, None)
+            self._buried[campaign_id] = wall_ms
+        return gone
 
     def due(
         self, campaigns: Mapping[str, Campaign], wall_ms: int, through_ms: int, caught_up: bool
@@ -43,18 +72,22 @@ class Publisher:
             if self._needs_refresh(campaign_id, wall_ms)
         ]
         for campaign_id, campaign in campaigns.items():
-            if campaign_id in self._inherited or not campaign.totals:
+            if campaign_id in self._inherited or not (
+                campaign.totals or campaign.status != "active"
+            ):
                 continue
             advice = campaign.advice()
             if self._needs_refresh(campaign_id, wall_ms) or self._is_news(
                 campaign_id, advice, wall_ms
             ):
+                self._on_topic[campaign_id] = None
                 due.append(self._publish(_draft(campaign_id, advice, through_ms), advice, wall_ms))
         return due
 
     def forget_published(self) -> None:
         """Makes everything due again, for when a send has failed."""
         self.published.clear()
+        self._on_topic |= dict.fromkeys(self._buried)
 
     def _needs_refresh(self, campaign_id: str, wall_ms: int) -> bool:
         last = self.published.get(campaign_id)
@@ -66,6 +99,8 @@ class Publisher:
             return False
         age_ms = wall_ms - decision.ts_ms
         if advised is None or age_ms >= MINOR_CHANGE_INTERVALS * self._settings.interval:
+            return True
+        if _terms(advice) != _terms(advised):
             return True
         before = {tuple(each.context.items()): each.allocation for each in decision.segments}
         return _differ(advice.allocation, decision.allocation) or any(
@@ -97,12 +132,14 @@ def _draft(campaign_id: str, advice: Advice, through_ms: int) -> Decision:
         ts_ms=0,
         data_through_ms=through_ms,
         expires_ms=0,
-        status="active",
-        holdout_share=0.0,
-        allocation=advice.allocation,
-        arms=advice.arms,
-        segments=advice.segments,
+        **{name: value for name, value in advice._asdict().items() if name != "diagnostics"},
     )
+
+
+def _terms(advice: Advice) -> tuple[object, ...]:
+    """What an operator has set, which ad servers should hear of at once."""
+    arms = {name: (arm.state, arm.floor, arm.cap, arm.value) for name, arm in advice.arms.items()}
+    return advice.status, advice.holdout_share, arms, advice.features, advice.spec_error
 
 
 def _differ(new: Allocation, old: Allocation) -> bool:

@@ -48,9 +48,9 @@ class Reader:
         self, message: Impression | Click, record: Record, latest_ms: int | None
     ) -> Event | Refusal:
         campaign_id, impression_id = str(message.campaign_id), str(message.impression_id)
-        arm_id, context = "", None
+        arm_id, context, holdout = "", None, None
         if isinstance(message, Impression):
-            arm_id, context = str(message.arm_id), message.context
+            arm_id, context, holdout = str(message.arm_id), message.context, message.holdout
         longest = max(len(campaign_id), len(impression_id), len(arm_id))
         if longest > self._config.limits.id_length:
             return Refusal(Reason.ID_TOO_LONG, f"{longest} characters; see limits.id_length")
@@ -62,7 +62,9 @@ class Reader:
             detail = f"campaign {campaign_id!r} belongs to another partition, by murmur2 of its id"
             return Refusal(Reason.WRONG_PARTITION, detail)
         key = xxh3_64_intdigest(impression_id.encode(), seed)
-        return Event(key, ts_ms, record.offset, campaign_id, impression_id, arm_id, context)
+        return Event(
+            key, ts_ms, record.offset, campaign_id, impression_id, arm_id, context, holdout
+        )
 
     def _timestamp(self, own: float | None, record_ms: int, latest_ms: int | None) -> int | Refusal:
         ts_ms = own if own is not None else record_ms if record_ms >= 0 else latest_ms

@@ -3,66 +3,94 @@
 from smcbandit.bandit.bandit import Bandit
 from smcbandit.bandit.models import model_bytes
 from smcbandit.serving.features import Encoder, Segment
-from smcbandit.stream.campaign import Campaign
+from smcbandit.stream.campaign import Campaign, Totals
+from smcbandit.stream.cells import CellKey
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.event import Event
 from smcbandit.stream.reader import campaign_hash
 from smcbandit.wire.rejections import Reason, Refusal
+from smcbandit.wire.spec import Spec
 
 
 class Roster:
     def __init__(self, campaigns: dict[str, Campaign], config: TaskConfig) -> None:
-        """Brings `campaigns` into line with the configured specs; raises ValueError if it can't."""
         self._campaigns = campaigns
         self._config = config
-        for spec in (config.default_spec, *config.specs.values()):
-            if spec.constraints:  # one that cannot hold must fail now, and not at some later event
-                trial = Bandit.from_spec(spec, seed=0)
-                if not trial.arms:
-                    trial.add_arm("any")
-        self._default_encoder = Encoder.of(config.default_spec.features)
-        self.restarted = [
-            campaign_id for campaign_id in campaigns if self._follow_spec(campaign_id)
-        ]
-        for campaign_id in config.specs:
-            if campaign_id not in campaigns and config.is_home(campaign_id):
-                self._open(campaign_id)
-        self._model_bytes = sum(map(_bytes_of, campaigns.values()))
+        self.recount()
 
-    def admit(self, impression: Event) -> Segment | Refusal:
-        """Counts the impression and returns its segment. A refusal changes nothing."""
-        campaign = self._campaigns.get(impression.campaign_id)
-        encoder = campaign.bandit.encoder if campaign else self._default_encoder
-        try:
-            segment = encoder.segment(impression.context) if impression.context else ()
-        except ValueError as error:
-            return Refusal(Reason.INVALID_CONTEXT, str(error))
-        new_levels = encoder.new_levels(segment) if encoder.discovering else []
-        if campaign is None or new_levels or impression.arm_id not in campaign.totals:
-            if refusal := self._check_growth(campaign, encoder, impression.arm_id, new_levels):
+    def recount(self) -> None:
+        """Call after campaigns or arms have been changed from outside."""
+        self._model_bytes = sum(map(bytes_of, self._campaigns.values()))
+
+    def admit(self, impression: Event) -> CellKey | Refusal:
+        """Counts the impression and returns its cell. A refusal changes nothing."""
+        campaign_id, arm_id, ts_ms = impression.campaign_id, impression.arm_id, impression.ts_ms
+        campaign = self._campaigns.get(campaign_id)
+        if campaign:
+            spec, encoder = campaign.bandit.spec, campaign.bandit.encoder
+        else:
+            spec = self._config.catalogue.entry(campaign_id).spec
+            encoder = Encoder.of(spec.features, spec.timezone)
+        segment: Segment = ()
+        if (impression.context or encoder.times) and (not campaign or campaign.is_learning):
+            try:
+                segment = encoder.segment(impression.context or {}, ts_ms)
+            except ValueError as error:
+                return Refusal(Reason.INVALID_CONTEXT, str(error))
+        new_levels = encoder.new_levels(segment) if segment else []
+        if campaign is None or new_levels or arm_id not in campaign.totals:
+            if refusal := self._check_growth(campaign, spec, encoder, arm_id, new_levels):
                 return refusal
-            campaign = self._grow(campaign, impression, segment)
-        campaign.tally(impression.arm_id, impressions=1)
-        return segment
+            campaign = self._grow(campaign or self.open(campaign_id), arm_id, segment)
+
+        is_current = ts_ms >= spec.controls.reset_of(arm_id)
+        in_holdout = _group(campaign, impression) if spec.holdout and is_current else None
+        campaign.count_impression(arm_id, ts_ms, in_holdout)
+        learns = is_current and campaign.is_learning and arm_id in campaign.bandit.arms
+        return campaign_id, arm_id, segment, learns, in_holdout
+
+    def open(self, campaign_id: str) -> Campaign:
+        catalogue = self._config.catalogue
+        spec, error, _ = catalogue.entry(campaign_id)
+        campaign = self._campaigns[campaign_id] = Campaign(
+            Bandit.from_spec(spec, self.seed_of(campaign_id)),
+            totals={arm_id: Totals() for arm_id in spec.arm_ids},
+            deleted_ms=catalogue.deleted_ms.get(campaign_id, 0),
+            spec_error=error,
+        )
+        self._model_bytes += bytes_of(campaign)
+        return campaign
+
+    def seed_of(self, campaign_id: str) -> int:
+        return campaign_hash(campaign_id) ^ self._config.seed
+
+    def check_room(
+        self, campaign: Campaign | None, spec: Spec, arms: list[str], num_columns: int
+    ) -> Refusal | None:
+        """Whether a campaign, or a new one, may grow to these arms and columns."""
+        limits = self._config.limits
+        if campaign is None and len(self._campaigns) >= limits.campaigns:
+            return Refusal(Reason.TOO_MANY_CAMPAIGNS, "see limits.campaigns")
+        if len(arms) > limits.arms_per_campaign:
+            return Refusal(Reason.TOO_MANY_ARMS, "see limits.arms_per_campaign")
+        try:
+            spec.check_floors(arms)
+        except ValueError as error:
+            return Refusal(Reason.TOO_MANY_ARMS, str(error))
+        grown = model_bytes(spec, len(arms), num_columns)
+        if self._model_bytes + grown - bytes_of(campaign) > limits.model_bytes:
+            return Refusal(Reason.MODELS_TOO_LARGE, "see limits.model_bytes")
+        return None
 
     def _check_growth(
         self,
         campaign: Campaign | None,
+        spec: Spec,
         encoder: Encoder,
         arm_id: str,
         new_levels: list[tuple[str, str]],
     ) -> Refusal | None:
         limits = self._config.limits
-        if campaign is None and len(self._campaigns) >= limits.campaigns:
-            return Refusal(Reason.TOO_MANY_CAMPAIGNS, "see limits.campaigns")
-        spec = campaign.bandit.spec if campaign else self._config.default_spec
-        num_arms = len({arm_id, *(campaign.totals if campaign else spec.arm_ids)})
-        if num_arms > limits.arms_per_campaign:
-            return Refusal(Reason.TOO_MANY_ARMS, "see limits.arms_per_campaign")
-        try:
-            spec.check_floor(num_arms)
-        except ValueError as error:
-            return Refusal(Reason.TOO_MANY_ARMS, str(error))
         for name, level in new_levels:
             if len(level) > limits.id_length:
                 return Refusal(Reason.ID_TOO_LONG, f"a level of {name!r}; see limits.id_length")
@@ -70,40 +98,30 @@ class Roster:
                 return Refusal(
                     Reason.TOO_MANY_LEVELS, f"in {name!r}; see limits.levels_per_feature"
                 )
-        grown = model_bytes(spec, num_arms, encoder.num_columns + len(new_levels))
-        if self._model_bytes + grown - _bytes_of(campaign) > limits.model_bytes:
-            return Refusal(Reason.MODELS_TOO_LARGE, "see limits.model_bytes")
-        return None
+        arms = list({arm_id, *(campaign.totals if campaign else spec.arm_ids)})
+        return self.check_room(campaign, spec, sorted(arms), encoder.num_columns + len(new_levels))
 
-    def _grow(self, campaign: Campaign | None, impression: Event, segment: Segment) -> Campaign:
-        self._model_bytes -= _bytes_of(campaign)
-        campaign = campaign or self._open(impression.campaign_id)
-        if impression.arm_id not in campaign.totals:
-            campaign.add_arm(impression.arm_id)
+    def _grow(self, campaign: Campaign, arm_id: str, segment: Segment) -> Campaign:
+        self._model_bytes -= bytes_of(campaign)
+        if arm_id not in campaign.totals:
+            campaign.add_arm(arm_id)
         campaign.bandit.discover_levels(segment)
-        self._model_bytes += _bytes_of(campaign)
+        campaign.changed()
+        self._model_bytes += bytes_of(campaign)
         return campaign
 
-    def _open(self, campaign_id: str) -> Campaign:
-        bandit = Bandit.from_spec(self._config.spec_for(campaign_id), self._seed(campaign_id))
-        campaign = self._campaigns[campaign_id] = Campaign(bandit)
-        for arm_id in bandit.arms:
-            campaign.tally(arm_id)
-        return campaign
 
-    def _follow_spec(self, campaign_id: str) -> bool:
-        spec = self._config.spec_for(campaign_id)
-        try:
-            return self._campaigns[campaign_id].follow(spec, self._seed(campaign_id))
-        except ValueError as error:
-            raise ValueError(f"campaign {campaign_id!r}: {error}") from None
-
-    def _seed(self, campaign_id: str) -> int:
-        return campaign_hash(campaign_id) ^ self._config.seed
-
-
-def _bytes_of(campaign: Campaign | None) -> int:
+def bytes_of(campaign: Campaign | None) -> int:
     if campaign is None:
         return 0
     bandit = campaign.bandit
     return model_bytes(bandit.spec, len(bandit.arms), bandit.encoder.num_columns)
+
+
+def _group(campaign: Campaign, impression: Event) -> bool | None:
+    """The comparison begins with its first holdout impression, so both groups span one time."""
+    if not campaign.holdout_share:
+        return None
+    return (
+        True if impression.holdout else False if campaign.comparison.holdout.impressions else None
+    )

@@ -11,6 +11,7 @@ from smcbandit.stream.join import Join
 from smcbandit.stream.ledger import STRIDE_S
 from smcbandit.stream.roster import Roster
 from smcbandit.stream.state import TaskState
+from smcbandit.stream.steward import Steward
 from smcbandit.wire.events import MAX_TS_MS
 from smcbandit.wire.records import Input, Record
 from smcbandit.wire.rejections import Refusal
@@ -23,7 +24,10 @@ class Task:
 
     def __init__(self, state: TaskState, config: TaskConfig) -> None:
         self.state = state
+        self.config = config
         self.roster = Roster(state.campaigns, config)
+        self.steward = Steward(state, self.roster, config)
+        self.steward.follow_catalogue()
         self.join = Join(state.join, config, state.rejects)
         self._settings = config.join
         self._intakes = [Intake(source, state, config) for source in Input]
@@ -78,18 +82,17 @@ class Task:
             matches = self.join.add_clicks(events)
         state = self.state
         for cell, impression_ms, click_ms in matches:
-            campaign_id, arm_id, _ = state.cells.by_number[cell]
-            state.campaigns[campaign_id].tally(arm_id, clicks=1)
+            campaign_id, arm_id, _, _, in_holdout = state.cells.by_number[cell]
+            if campaign_id:
+                state.campaigns[campaign_id].count_click(arm_id, in_holdout)
             state.ledger.add_click(cell, impression_ms, click_ms)
             state.delays.observe(impression_ms, click_ms)
 
     def _admit(self, impression: Event) -> int | Refusal:
-        segment = self.roster.admit(impression)
-        if isinstance(segment, Refusal):
-            return segment
-        cell = self.state.cells.use(
-            (impression.campaign_id, impression.arm_id, segment), impression.ts_ms
-        )
+        key = self.roster.admit(impression)
+        if isinstance(key, Refusal):
+            return key
+        cell = self.state.cells.use(key, impression.ts_ms)
         self.state.ledger.add_impression(cell, impression.ts_ms)
         return cell
 
@@ -104,8 +107,9 @@ class Task:
         for step in state.ledger.advance(to_ms, delays_ms):
             counts: dict[str, list[SegmentCount]] = defaultdict(list)
             for cell, (exposure, clicks) in step.counts.items():
-                campaign_id, arm_id, segment = state.cells.by_number[cell]
-                counts[campaign_id].append((arm_id, segment, exposure, clicks))
+                campaign_id, arm_id, segment, learns, _ = state.cells.by_number[cell]
+                if learns:
+                    counts[campaign_id].append((arm_id, segment, exposure, clicks))
             flowing = {state.cells.by_number[cell].campaign_id for cell in step.fresh}
             for campaign_id, own in counts.items():
                 pool_for_ms = delays_ms[-1] if campaign_id in flowing else self._settings.window

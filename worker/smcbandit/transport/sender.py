@@ -5,9 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from kafka.errors import KafkaError
-
 from smcbandit.transport.connection import TIMEOUT_MS, BrokerError, Connection, asking
+from smcbandit.transport.follower import Follower
 from smcbandit.transport.scan import scan
 from smcbandit.wire.records import Record
 
@@ -24,8 +23,9 @@ class Sender:
         self._in_flight: deque[tuple[Any, int]] = deque()
         self._bytes = 0
         self._broken = False
+        self._followers: list[Follower] = []
 
-    def send(self, topic: str, key: bytes | None, value: bytes) -> None:
+    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
         """Raises BrokerError if this record cannot be queued, or an earlier one was lost."""
         self._queue(topic, key, value, partition=None)
 
@@ -37,6 +37,21 @@ class Sender:
 
     def scan(self, topic: str) -> Iterator[Record]:
         return (record for _, record in scan(self._connection, topic))
+
+    def follow(self, topic: str) -> Follower:
+        """It is closed with this sender."""
+        self._followers.append(Follower(self._connection, topic))
+        return self._followers[-1]
+
+    def flush(self) -> None:
+        """Raises BrokerError unless Kafka has acknowledged every record."""
+        with asking("finish writing"):
+            self._producer.flush(timeout=TIMEOUT_MS / 1000)
+        self.check()
+
+    def abandon(self) -> None:
+        """Closes at once, and drops what is unsent."""
+        self._producer.close(timeout=0)
 
     def check(self) -> None:
         """Raises BrokerError if a record has been lost since the last call."""
@@ -51,20 +66,23 @@ class Sender:
                 raise BrokerError(f"a write was lost: {future.exception}")
 
     def close(self) -> None:
+        for follower in self._followers:
+            follower.close()
         try:
-            self._producer.flush(timeout=TIMEOUT_MS / 1000)
-            self.check()
-        except (KafkaError, BrokerError) as error:
+            self.flush()
+        except BrokerError as error:
             log.warning("the last writes may not have reached Kafka: %s", error)
         self._producer.close(timeout=1)
 
-    def _queue(self, topic: str, key: bytes | None, value: bytes, partition: int | None) -> Any:
+    def _queue(
+        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None
+    ) -> Any:
         self.check()
         if self._broken:
             old, self._producer = self._producer, self._connection.producer()
             old.close(timeout=0)
             self._broken = False
-        size = len(value) + _RECORD_OVERHEAD
+        size = len(value or b"") + _RECORD_OVERHEAD
         if self._bytes + size > MAX_BYTES_IN_FLIGHT:
             raise BrokerError(f"cannot write to topic {topic!r}: earlier writes are still waiting")
         with asking(f"write to topic {topic!r}"):

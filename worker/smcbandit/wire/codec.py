@@ -1,9 +1,10 @@
 """Messages to bytes and back, as MessagePack or JSON."""
 
 from collections.abc import Iterable
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
+import numpy as np
 
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import Click, Impression
@@ -20,6 +21,21 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 def encode(message: object, wire_format: Format) -> bytes:
     return (msgspec.json.encode if wire_format == "json" else msgspec.msgpack.encode)(message)
+
+
+def encode_event(event: Impression | Click, wire_format: Format) -> bytes:
+    """A context may hold anything. NumPy's scalars become plain, and other objects their text."""
+    return _EVENT_ENCODERS[wire_format].encode(event)
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+_EVENT_ENCODERS: dict[Format, msgspec.json.Encoder | msgspec.msgpack.Encoder] = {
+    "json": msgspec.json.Encoder(enc_hook=_plain),
+    "msgpack": msgspec.msgpack.Encoder(enc_hook=_plain),
+}
 
 
 def _decoder(
@@ -68,20 +84,32 @@ class EventDecoder(Generic[E]):
             return Refusal(Reason.UNDECODABLE, f"not {self._format}: {error}")
 
 
+def decode_table(value: bytes, wire_format: Format) -> dict[str, Any]:
+    """Raises ValueError."""
+    try:
+        return _decoder(dict[str, Any], wire_format).decode(value)
+    except _UNREADABLE as error:
+        raise ValueError(f"it is not a {wire_format} map: {error}") from None
+
+
+def decode_decision(value: bytes, wire_format: Format) -> Decision | None:
+    try:
+        return _decoder(Decision, wire_format).decode(value)
+    except _UNREADABLE:
+        return None
+
+
 def latest_decisions(
     records: Iterable[Record], wire_format: Format
 ) -> tuple[dict[str, Decision], int]:
     """Each campaign's ruling decision, and how many records were unreadable."""
-    decoder = _decoder(Decision, wire_format)
     latest: dict[str, Decision] = {}
     unreadable = 0
     for record in records:
         if record.value is None:
             latest.pop((record.key or b"").decode(errors="replace"), None)
             continue
-        try:
-            decision = decoder.decode(record.value)
-        except _UNREADABLE:
+        if (decision := decode_decision(record.value, wire_format)) is None:
             unreadable += 1
             continue
         if decision.rank >= latest.get(decision.campaign_id, decision).rank:

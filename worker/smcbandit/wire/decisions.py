@@ -6,22 +6,68 @@ from msgspec import Meta, Struct
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Allocation = dict[str, Probability]
+ArmState = Literal["active", "pinned", "paused", "retired", "idle"]
+Status = Literal["active", "frozen", "paused", "scheduled", "ended"]
+
+SERVED_STATES = ("active", "pinned")
+UNSERVED_STATUSES = ("paused", "scheduled")
 
 
 class Arm(Struct):
-    state: Literal["active", "paused"]
+    state: ArmState
     floor: Probability
     cap: Probability
     ctr: Annotated[Probability, Meta(description="The current rate, over the recent traffic.")]
-    ctr_low: Annotated[Probability, Meta(description="The lower end of its 90% interval.")]
-    ctr_high: Annotated[Probability, Meta(description="The upper end of its 90% interval.")]
-    impressions: Annotated[int, Meta(description="All counted so far.")]
-    clicks: Annotated[int, Meta(description="All counted so far.")]
+    ctr_low: Annotated[Probability, Meta(description="The lower end of its 90% interval.")] = 0.0
+    ctr_high: Annotated[Probability, Meta(description="The upper end of its 90% interval.")] = 1.0
+    impressions: Annotated[int, Meta(description="All counted so far.")] = 0
+    clicks: Annotated[int, Meta(description="All counted so far.")] = 0
+    value: Annotated[float, Meta(description="Of one click.")] = 1.0
+    probability_best: Annotated[Probability, Meta(description="Among the arms served.")] = 0.0
 
 
 class SegmentAllocation(Struct):
     context: dict[str, str | float]
     allocation: Allocation
+
+
+class Encoding(Struct, omit_defaults=True):
+    """How one feature becomes columns of a row."""
+
+    name: str
+    kind: Literal["categorical", "numeric", "hour_of_day", "day_of_week"]
+    columns: list[int]
+    levels: Annotated[list[str], Meta(description="One for each column, if it has levels.")] = []
+    centre: float = 0.0
+    width: Annotated[float, Meta(gt=0)] = 1.0
+
+    def __post_init__(self) -> None:
+        widths = {"categorical": len(self.levels), "numeric": 1, "hour_of_day": 4, "day_of_week": 7}
+        if len(self.columns) != widths[self.kind] or min(self.columns, default=1) < 1:
+            raise ValueError(f"feature {self.name!r} has the wrong columns")
+
+
+class Draws(Struct):
+    """Scores to pick by: in each draw, the arm with the highest sum over a row's columns wins."""
+
+    arms: list[str]
+    count: Annotated[int, Meta(ge=1)]
+    columns: Annotated[int, Meta(ge=1)]
+    values: Annotated[bytes, Meta(description="Little-endian int16, by column, draw, then arm.")]
+
+    def __post_init__(self) -> None:
+        if len(self.values) != 2 * self.columns * self.count * len(self.arms):
+            raise ValueError("`values` must hold one number for each column, draw and arm")
+
+
+class Lift(Struct):
+    """The gain in value an impression over the holdout: 0.1 is 10% more."""
+
+    estimate: float | None
+    low: Annotated[float, Meta(description="Of a 95% interval that holds at every look at once.")]
+    high: float | None
+    holdout_impressions: int
+    holdout_clicks: int
 
 
 class Decision(Struct):
@@ -35,11 +81,25 @@ class Decision(Struct):
     ts_ms: Annotated[int, Meta(description="When it was published.")]
     data_through_ms: Annotated[int, Meta(description="The event time that it has learned up to.")]
     expires_ms: Annotated[int, Meta(description="After this it is stale, but still usable.")]
-    status: Literal["active"]
+    status: Status
     holdout_share: Probability
-    allocation: Annotated[Allocation, Meta(description="Over the recent traffic; sums to 1.")]
+    allocation: Annotated[
+        Allocation, Meta(description="Over the recent traffic. It sums to 1, unless it is empty.")
+    ]
     arms: dict[str, Arm]
     segments: Annotated[list[SegmentAllocation], Meta(description="The busiest contexts.")]
+    features: list[Encoding] = []
+    timezone: str = "UTC"
+    draws: Draws | None = None
+    winner: Annotated[str | None, Meta(description="Once the campaign has ended.")] = None
+    expected_loss: Annotated[
+        Probability, Meta(description="The share of value lost by serving only the leader.")
+    ] = 0.0
+    lift: Lift | None = None
+    mismatch: Annotated[
+        Probability, Meta(description="The share of recent traffic not served as published.")
+    ] = 0.0
+    spec_error: Annotated[str | None, Meta(description="Why its newest spec is not in use.")] = None
 
     @property
     def rank(self) -> tuple[int, int]:

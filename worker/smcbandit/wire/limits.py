@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from smcbandit.wire.durations import Duration
+
 Count = Annotated[int, Meta(ge=1)]
 
 
@@ -13,6 +15,7 @@ class Limits(Struct, frozen=True):
     id_length: Count = 256
     arms_per_campaign: Count = 500
     levels_per_feature: Count = 64
+    idle_time: Duration = Duration.parse("7d")
     # The rest are for each partition.
     campaigns: Count = 20_000
     model_bytes: Count = 2_000_000_000

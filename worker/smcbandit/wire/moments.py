@@ -2,9 +2,11 @@
 
 from datetime import datetime
 from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
 
 from msgspec import Meta
 
+from smcbandit.wire import strict
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
 
 Moment = Annotated[
@@ -15,3 +17,10 @@ Moment = Annotated[
 
 def milliseconds(moment: datetime | int | None) -> int | None:
     return round(1000 * moment.timestamp()) if isinstance(moment, datetime) else moment
+
+
+def check_timezone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise strict.unknown("timezone", name, sorted(available_timezones())) from None

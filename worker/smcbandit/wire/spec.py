@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from smcbandit.wire import strict
+from smcbandit.wire.arms import ArmSpec, Share, check_caps, check_floors
 from smcbandit.wire.constraints import Constraint
+from smcbandit.wire.decisions import SERVED_STATES
 from smcbandit.wire.events import Id
-from smcbandit.wire.moments import Moment, milliseconds
+from smcbandit.wire.moments import Moment, check_timezone, milliseconds
 from smcbandit.wire.priors import Betas, Mixture, Prior, mixture_of
 
 
@@ -25,12 +28,22 @@ class Range(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a range needs a finite `min` below a finite `max`")
 
 
-Feature = list[str | int | bool] | Literal["categorical", "numeric"] | Range
+TIME_FEATURES = ("hour_of_day", "day_of_week")
+Feature = (
+    list[str | int | bool] | Literal["categorical", "numeric", "hour_of_day", "day_of_week"] | Range
+)
 
 
-class ArmSpec(Struct, frozen=True, forbid_unknown_fields=True):
-    id: Id
-    prior: Prior | None = None
+class Controls(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What `smcbandit campaign pause`, `freeze` and `reset` have set."""
+
+    status: Literal["active", "paused", "frozen"] = "active"
+    paused_arms: list[str] = []
+    reset_ms: Annotated[int, Meta(description="Earlier impressions are forgotten.")] = 0
+    arm_resets_ms: dict[str, int] = {}
+
+    def reset_of(self, arm_id: str) -> int:
+        return max(self.reset_ms, self.arm_resets_ms.get(arm_id, 0))
 
 
 Link = Literal["logit", "probit"]
@@ -54,20 +67,26 @@ MODEL_KEYS: dict[str, tuple[str, ...]] = {
 class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A campaign's arms, features and model. Every key has a default."""
 
+    campaign_id: Annotated[Id | None, Meta(description="In a campaign file.")] = None
     arms: Annotated[list[Id | ArmSpec], Meta(description="The arms to start with.")] = []
     features: Annotated[
         dict[str, Feature],
         Meta(
             description="For each context field to learn from: its levels, `categorical` to "
-            "discover them, `numeric`, or a numeric range."
+            "discover them, `numeric`, or a numeric range. Or `hour_of_day` or `day_of_week`."
         ),
     ] = {}
     model: Literal["adaptive", "dynamic", "static", "beta"] = "adaptive"
     floor: Annotated[
-        Annotated[float, Meta(ge=0, le=1)] | None,
+        Share | None,
         Meta(description="Each arm's least share. By default, 1% of traffic is spread evenly."),
     ] = None
+    cap: Annotated[Share | None, Meta(description="Each arm's greatest share.")] = None
+    holdout: Annotated[float, Meta(ge=0, lt=1, description="The share served evenly.")] = 0.0
+    start: Moment | None = None
     end: Moment | None = None
+    timezone: Annotated[str, Meta(description="An IANA name, for features of time.")] = "UTC"
+    controls: Controls = Controls()
     prior: Prior | None = None  # of each arm that has none of its own
     classes: Annotated[dict[str, Betas], Meta(description="Priors that go by a name.")] = {}
 
@@ -89,7 +108,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         for name, feature in self.features.items():
             if isinstance(feature, list):
                 _refuse_repeats(f"feature {name!r}: level", map(level_name, feature))
-        self.check_floor(len(self.arms))
+        self._check_terms()
         for key, models in MODEL_KEYS.items():
             if getattr(self, key) is not None and self.model not in models:
                 raise ValueError(f"`{key}` is for model {' or '.join(models)}, not {self.model}")
@@ -105,13 +124,27 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         return [str(arm.id if isinstance(arm, ArmSpec) else arm) for arm in self.arms]
 
     @property
+    def start_ms(self) -> int | None:
+        return milliseconds(self.start)
+
+    @property
     def end_ms(self) -> int | None:
         return milliseconds(self.end)
 
-    @property
-    def model_shape(self) -> tuple[object, ...]:
-        """What a model has learned holds for any spec that is the same in this."""
-        return self.model, self.features, *(getattr(self, key) for key in MODEL_KEYS)
+    def arm_specs(self, arm_ids: Iterable[str]) -> dict[str, ArmSpec]:
+        """Each arm's own spec, with the campaign's floor, cap and controls filled in."""
+        own = {str(arm.id): arm for arm in self.arms if isinstance(arm, ArmSpec)}
+        paused = set(self.controls.paused_arms)
+        return {
+            name: replace(
+                arm,
+                state="paused" if name in paused and arm.state != "retired" else arm.state,
+                floor=self.floor if arm.floor is None else arm.floor,
+                cap=self.cap if arm.cap is None else arm.cap,
+            )
+            for name in arm_ids
+            for arm in [own.get(name) or ArmSpec(name)]
+        }
 
     def prior_of(self, arm_id: str) -> Prior | None:
         return self._own_priors().get(arm_id) or self.prior
@@ -123,9 +156,20 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             raise strict.unknown("class", prior, self.classes)
         return mixture_of(self.classes[prior])
 
-    def check_floor(self, num_arms: int) -> None:
-        if self.floor is not None and self.floor * num_arms > 1 + 1e-9:
-            raise ValueError(f"{num_arms} arms cannot each have a floor of {self.floor}")
+    def check_floors(self, arm_ids: Iterable[str]) -> None:
+        """Raises ValueError unless there is room for the floors of all these arms."""
+        check_floors([arm for arm in self.arm_specs(arm_ids).values() if arm.state != "retired"])
+
+    def _check_terms(self) -> None:
+        self.check_floors(self.arm_ids)
+        if self.cap is not None and (self.floor or 0.0) > self.cap:
+            raise ValueError(f"the floor of {self.floor} is above the cap of {self.cap}")
+        if not self.controls.paused_arms:  # a pause is never refused, whatever the caps
+            arms = self.arm_specs(self.arm_ids).values()
+            check_caps([arm for arm in arms if arm.state in SERVED_STATES])
+        if self.start_ms and self.end_ms and self.end_ms <= self.start_ms:
+            raise ValueError("`end` must be after `start`")
+        check_timezone(self.timezone)
 
     def _own_priors(self) -> dict[str, Prior | None]:
         return {str(arm.id): arm.prior for arm in self.arms if isinstance(arm, ArmSpec)}
@@ -141,6 +185,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
                 raise strict.unknown("arm", str(arm), self.arm_ids)
         name, level = constraint.feature, constraint.level
         feature = "numeric" if name is None else self._feature(name)
+        if feature in TIME_FEATURES:
+            raise ValueError(f"{name!r} is a feature of time, which takes no constraint")
         if isinstance(feature, list) or feature == "categorical":
             listed = map(level_name, feature) if isinstance(feature, list) else []
             if level is None or level_name(level) not in listed:

@@ -1,0 +1,84 @@
+"""How long `Client.choose` takes, with a decision that a real model made: `make benchmark-client`.
+
+The client's threads are left out, so no broker is needed.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from smcbandit import Bandit
+from smcbandit.client import Client
+from smcbandit.client.background import Background
+from smcbandit.stream.campaign import Campaign, Totals
+from smcbandit.stream.config import PublishSettings
+from smcbandit.stream.publisher import Publisher
+from smcbandit.wire.codec import encode
+from smcbandit.wire.records import PlainRecord
+
+ARMS = [f"arm-{number}" for number in range(10)]
+FEATURES = {
+    "device": ["phone", "tablet", "desktop"],
+    "region": [f"region-{number}" for number in range(8)],
+    "age": {"min": 18, "max": 80},
+}
+CALLS = 50_000
+
+rng = np.random.default_rng(1)
+
+
+def visitor() -> dict[str, object]:
+    device, region = FEATURES["device"], FEATURES["region"]
+    return {
+        "device": list(device)[rng.integers(len(device))],
+        "region": list(region)[rng.integers(len(region))],
+        "age": int(rng.integers(18, 80)),
+    }
+
+
+def published(features: object) -> PlainRecord:
+    bandit = Bandit.from_spec({"arms": ARMS, "features": features}, seed=1)
+    bandit.update(0, [(arm, visitor(), 500, rng.poisson(5)) for arm in ARMS * 20])
+    campaigns = {"c": Campaign(bandit, {arm: Totals() for arm in ARMS})}
+    [decision] = Publisher(PublishSettings(), 1, {}).due(campaigns, 0, 0, caught_up=True)
+    return PlainRecord(0, 0, b"c", encode(decision, "msgpack"))
+
+
+def measure(features: object, arguments: Callable[[int], dict[str, Any]]) -> str:
+    with patch.object(Background, "start"):
+        client = Client()
+    client._decisions.take([record := published(features)])
+    nanoseconds = []
+    for each in [arguments(call) for call in range(CALLS)]:
+        started = time.perf_counter_ns()
+        client.choose("c", **each)
+        nanoseconds.append(time.perf_counter_ns() - started)
+    median, tail = np.quantile(nanoseconds, [0.5, 0.99]) / 1000
+    return f"{median:.1f} | {tail:.1f} | {len(record.value or b'') / 1000:.0f}"
+
+
+def some_arms() -> list[str]:
+    return list(rng.permutation(ARMS)[:8].tolist())
+
+
+def main() -> None:
+    cases: dict[str, tuple[object, Callable[[int], dict[str, Any]]]] = {
+        "No context": ({}, lambda call: {}),
+        "No context, with `user_id`": ({}, lambda call: {"user_id": f"user-{call}"}),
+        "Three features": (FEATURES, lambda call: {"context": visitor()}),
+        "Three features, and a new `eligible` list each time": (
+            FEATURES,
+            lambda call: {"context": visitor(), "eligible": some_arms()},
+        ),
+    }
+    print("| Call, with 10 arms | Median, µs | 99th percentile, µs | Decision, kB |")
+    print("|---|---|---|---|")
+    for name, case in cases.items():
+        print(f"| {name} | {measure(*case)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+"""What an ad server embeds. See docs/client.md."""
+
+from smcbandit.client.chooser import Choice
+from smcbandit.client.client import Client, Stats
+
+__all__ = ["Choice", "Client", "Stats"]

@@ -1,0 +1,121 @@
+"""Makes choices from one decision. It takes no lock: a race only works a plan out twice."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from smcbandit.serving.features import SLOT, Context, Segment
+from smcbandit.serving.rule import Rule, Shares
+from smcbandit.serving.sampling import arm_key, race, user_hash
+from smcbandit.wire.decisions import Decision
+
+Source = Literal["fresh", "stale", "even"]
+Eligible = tuple[str, ...] | None
+
+_MOST_PLANNED_ARMS = 20_000  # over all the plans that one decision keeps
+_arm_key = lru_cache(65_536)(arm_key)
+
+
+class Choice(NamedTuple):
+    arm_id: str
+    propensity: float  # the chance that this arm would be chosen, holdout included
+    decision_id: str | None
+    source: Source
+    holdout: bool | None  # None when the campaign has no holdout
+    campaign_id: str
+    context: Context | None
+    ts_ms: int
+
+
+class Request(NamedTuple):
+    campaign_id: str
+    context: Context | None
+    eligible: Eligible
+    user_id: str | int | None
+    ts_ms: int
+
+
+class Chooser:
+    """Without a decision, it chooses evenly."""
+
+    def __init__(self, decision: Decision | None) -> None:
+        self.decision = decision
+        self._rule = Rule(decision) if decision else None
+        self._holdout_share = decision.holdout_share if decision else 0.0
+        self._plans: dict[tuple[Segment | None, Eligible], Shares] = {}
+        self._planned_arms = 0
+
+    def choose(self, request: Request, uniform: Callable[[], float]) -> Choice | None:
+        plan = self._plan(request)
+        if not plan.arms:
+            return None
+        seed, in_holdout = self._luck(request, uniform)
+        position = _pick(plan, in_holdout, seed, uniform)
+        return self._choice(request, plan, position, in_holdout, self._holdout_share)
+
+    def fill(
+        self, request: Request, slots: Sequence[str | int], uniform: Callable[[], float]
+    ) -> Iterator[Choice]:
+        """A page is in the holdout or out of it as a whole. Each propensity is given the slots
+        before it, which also say something of whether the page is held out."""
+        _, in_holdout = self._luck(request, uniform)
+        holdout_chance, user_id = self._holdout_share, request.user_id
+        for index, slot in enumerate(slots):
+            request = request._replace(context={**(request.context or {}), SLOT: slot})
+            if not (plan := self._plan(request)).arms:
+                return
+            seed = None if user_id is None else user_hash(request.campaign_id, user_id, index)[0]
+            position = _pick(plan, in_holdout, seed, uniform)
+            yield (choice := self._choice(request, plan, position, in_holdout, holdout_chance))
+            if holdout_chance:
+                holdout_chance *= plan.holdout[position] / choice.propensity
+            request = request._replace(eligible=tuple(a for a in plan.arms if a != choice.arm_id))
+
+    def _luck(self, request: Request, uniform: Callable[[], float]) -> tuple[int | None, bool]:
+        if request.user_id is None:
+            return None, uniform() < self._holdout_share
+        seed, number = user_hash(request.campaign_id, request.user_id)
+        return seed, number < self._holdout_share
+
+    def _plan(self, request: Request) -> Shares:
+        rule, eligible = self._rule, request.eligible
+        if rule is None:
+            arms = list(dict.fromkeys(eligible or ()))
+            return Shares(arms, [1 / len(arms) for _ in arms], [])
+        key = rule.segment(request.context, request.ts_ms), eligible
+        if (plan := self._plans.get(key)) is None:
+            if self._planned_arms > _MOST_PLANNED_ARMS:
+                self._plans, self._planned_arms = {}, 0
+            plan = self._plans[key] = rule.shares(*key)
+            self._planned_arms += 1 + len(eligible or plan.arms)
+        return plan
+
+    def _choice(
+        self, request: Request, plan: Shares, position: int, in_holdout: bool, holdout_chance: float
+    ) -> Choice:
+        decision, propensity = self.decision, plan.learned[position]
+        if holdout_chance:
+            propensity += holdout_chance * (plan.holdout[position] - propensity)
+        source: Source = "even"
+        if decision:
+            source = "fresh" if request.ts_ms <= decision.expires_ms else "stale"
+        return Choice(
+            plan.arms[position],
+            min(propensity, 1.0),
+            decision.decision_id if decision else None,
+            source,
+            in_holdout if self._holdout_share else None,
+            request.campaign_id,
+            request.context,
+            request.ts_ms,
+        )
+
+
+def _pick(plan: Shares, in_holdout: bool, seed: int | None, uniform: Callable[[], float]) -> int:
+    shares = plan.holdout if in_holdout else plan.learned
+    if seed is not None:
+        return race(seed, list(map(_arm_key, plan.arms)), shares)
+    bounds = list(accumulate(shares))
+    return bisect_right(bounds, uniform() * bounds[-1], hi=len(bounds) - 1)

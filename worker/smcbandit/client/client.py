@@ -1,0 +1,181 @@
+"""The client's public face."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, Self, get_args
+
+from smcbandit.client.background import CLOSING_SECONDS, Background
+from smcbandit.client.chooser import Choice, Chooser, Request
+from smcbandit.client.decisions import Decisions
+from smcbandit.client.event_buffer import Entry
+from smcbandit.serving.features import Context
+from smcbandit.transport.connection import Connection
+from smcbandit.wire.codec import Format, encode_event
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.events import Click, Impression
+
+Id = str | int
+
+_NO_DECISION = Chooser(None)
+
+
+class Stats(NamedTuple):
+    """Of this process."""
+
+    campaigns: int
+    unreadable_decisions: int
+    sent_events: int
+    waiting_events: int
+    dropped_events: int
+    problem: str | None  # why Kafka cannot be read or written now
+
+
+class Client:
+    """Chooses arms as the worker decides, and logs what was shown and clicked.
+
+    Make one for the life of the server. It is thread-safe and survives a fork. Only
+    `wait_until_ready`, `flush` and `close` ever wait for Kafka.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str = "localhost:9092",
+        *,
+        format: Format = "msgpack",
+        decisions_topic: str = "decisions",
+        impressions_topic: str = "impressions",
+        clicks_topic: str = "clicks",
+        buffer_bytes: int = 32_000_000,
+    ) -> None:
+        if format not in get_args(Format):
+            raise ValueError(f"format must be 'msgpack' or 'json', not {format!r}")
+        self._format = format
+        self._impressions_topic, self._clicks_topic = impressions_topic, clicks_topic
+        self._decisions = Decisions(format)
+        self._new_background = partial(
+            Background,
+            Connection(bootstrap),
+            decisions_topic,
+            self._decisions,
+            format,
+            buffer_bytes,
+        )
+        self._backgrounds: dict[int, Background] = {}  # by process id
+        self._background()
+
+    def choose(
+        self,
+        campaign_id: Id,
+        context: Context | None = None,
+        eligible: Iterable[Id] | None = None,
+        user_id: Id | None = None,
+    ) -> Choice | None:
+        """None when nothing may be shown, or there is neither a decision nor an eligible arm."""
+        request = _request(campaign_id, context, eligible, user_id)
+        chooser = self._decisions.choosers.get(request.campaign_id, _NO_DECISION)
+        return chooser.choose(request, self._background().random.random)
+
+    def choose_many(
+        self,
+        campaign_id: Id,
+        slots: int | Sequence[Id],
+        context: Context | None = None,
+        eligible: Iterable[Id] | None = None,
+        user_id: Id | None = None,
+    ) -> list[Choice]:
+        """A different arm for each slot in turn, until the arms run out.
+
+        `slots` are their names, best first, or their number.
+        """
+        _refuse_one_string("slots", slots)
+        request = _request(campaign_id, context, eligible, user_id)
+        chooser = self._decisions.choosers.get(request.campaign_id, _NO_DECISION)
+        names = range(1, slots + 1) if isinstance(slots, int) else slots
+        return list(chooser.fill(request, names, self._background().random.random))
+
+    def log_impression(self, choice: Choice, impression_id: Id | None = None) -> str:
+        """Call when the arm is shown. Returns the id to log its click by."""
+        if impression_id is None:
+            impression_id = self._background().random.randbytes(12).hex()
+        impression = Impression(
+            str(impression_id),
+            choice.campaign_id,
+            choice.arm_id,
+            _now_ms(),
+            dict(choice.context) if choice.context else None,
+            choice.propensity,
+            choice.decision_id,
+            choice.holdout,
+        )
+        self._log(self._impressions_topic, impression)
+        return str(impression_id)
+
+    def log_click(self, campaign_id: Id, impression_id: Id) -> None:
+        """Any server may log it, and logging it twice is harmless."""
+        self._log(self._clicks_topic, Click(str(impression_id), str(campaign_id), _now_ms()))
+
+    def decision(self, campaign_id: Id) -> Decision | None:
+        self._background()
+        return self._decisions.choosers.get(str(campaign_id), _NO_DECISION).decision
+
+    def stats(self) -> Stats:
+        background, decisions = self._background(), self._decisions
+        buffer, problem = background.buffer, "; ".join(list(background.problems.values())) or None
+        known = len(decisions.choosers)
+        return Stats(known, decisions.unreadable, buffer.sent, len(buffer), buffer.dropped, problem)
+
+    def wait_until_ready(self, timeout: float = 10.0) -> bool:
+        """Whether the decisions already published have been read, within `timeout` seconds."""
+        return self._background().ready.wait(timeout)
+
+    def flush(self, timeout: float = 10.0) -> bool:
+        """Whether Kafka has the events logged so far, within `timeout` seconds."""
+        return self._background().flush(timeout)
+
+    def close(self, timeout: float = CLOSING_SECONDS) -> None:
+        """Flushes, and disconnects. It also runs when Python exits normally."""
+        self._background().close(timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _log(self, topic: str, event: Impression | Click) -> None:
+        buffer = self._background().buffer
+        try:
+            entry = Entry(topic, str(event.campaign_id).encode(), encode_event(event, self._format))
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            buffer.count_drop()
+        else:
+            buffer.add(entry)
+
+    def _background(self) -> Background:
+        """Threads do not survive a fork, so each process starts its own. No lock is taken, since
+        a child could inherit it held."""
+        pid = os.getpid()
+        if (background := self._backgrounds.get(pid)) is None:
+            new = self._new_background()
+            if (background := self._backgrounds.setdefault(pid, new)) is new:
+                new.start()
+        return background
+
+
+def _request(
+    campaign_id: Id, context: Context | None, eligible: Iterable[Id] | None, user_id: Id | None
+) -> Request:
+    _refuse_one_string("eligible", eligible)
+    arms = None if eligible is None else tuple(map(str, eligible))
+    return Request(str(campaign_id), context and dict(context), arms, user_id, _now_ms())
+
+
+def _refuse_one_string(name: str, value: object) -> None:
+    if isinstance(value, str):
+        raise TypeError(f"{name} takes a list, not the one string {value!r}")
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

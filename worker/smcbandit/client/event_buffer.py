@@ -1,0 +1,82 @@
+"""Events on their way to Kafka. An event takes up room until the broker has acknowledged it."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from smcbandit.wire.codec import Format, encode
+
+LARGEST_EVENT = 65_536
+_EVENT_OVERHEAD = 200  # Python's own bytes for each
+EVENTS_A_ROUND = 5000
+_EVENTS_A_RECORD = 500
+_RECORD_BYTES = 500_000
+
+
+class Entry(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+
+
+class EventBuffer:
+    def __init__(self, most_bytes: int) -> None:
+        self.accepted = self.sent = self.dropped = 0
+        self._room = most_bytes
+        self._entries: deque[Entry] = deque()
+        self._lock = threading.Lock()  # never held over I/O
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, entry: Entry) -> None:
+        with self._lock:
+            if len(entry.value) > LARGEST_EVENT or _size(entry) > self._room:
+                self.dropped += 1
+            else:
+                self._room -= _size(entry)
+                self._entries.append(entry)
+                self.accepted += 1
+
+    def count_drop(self) -> None:
+        with self._lock:
+            self.dropped += 1
+
+    def oldest(self) -> list[Entry]:
+        with self._lock:
+            return list(islice(self._entries, EVENTS_A_ROUND))
+
+    def acknowledge(self, entries: list[Entry]) -> None:
+        """`entries` are what `oldest` last gave."""
+        freed = sum(map(_size, entries))
+        with self._lock:
+            if self._entries:  # or they have been given up
+                for _ in entries:
+                    self._entries.popleft()
+                self._room += freed
+                self.sent += len(entries)
+
+    def give_up(self) -> None:
+        """Drops what is waiting, and all that comes later."""
+        with self._lock:
+            self.dropped += len(self._entries)
+            self._entries, self._room = deque(), 0
+
+
+def batched(entries: list[Entry], wire_format: Format) -> Iterator[Entry]:
+    """As records that each hold an array of one campaign's events."""
+    groups: dict[tuple[str, bytes], list[msgspec.Raw]] = defaultdict(list)
+    for topic, key, value in entries:
+        groups[topic, key].append(msgspec.Raw(value))
+    for (topic, key), events in groups.items():
+        count = min(_EVENTS_A_RECORD, _RECORD_BYTES // max(map(len, events)))
+        for start in range(0, len(events), count):
+            yield Entry(topic, key, encode(events[start : start + count], wire_format))
+
+
+def _size(entry: Entry) -> int:
+    return len(entry.key) + len(entry.value) + _EVENT_OVERHEAD

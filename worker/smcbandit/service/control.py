@@ -1,0 +1,162 @@
+"""An operator's changes to the campaigns topic, each checked before anything is written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from smcbandit.service.configuration import read_table
+from smcbandit.stream.catalogue import Catalogue
+from smcbandit.wire import strict
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.layers import Layer, is_prefix
+from smcbandit.wire.spec import Controls, Spec
+from smcbandit.wire.spec_changes import reason_to_rebuild
+
+_LISTED_CAMPAIGNS = 3
+
+
+class Change(NamedTuple):
+    key: str  # a campaign id or prefix
+    layer: Layer | None  # None deletes
+    summary: str
+    warnings: tuple[str, ...] = ()
+
+
+def read_campaign_file(file: Path) -> tuple[str, Layer]:
+    """Its campaign's id, which is the file's name unless it says otherwise, and its spec."""
+    table = read_table(file)
+    if "controls" in table:
+        raise ValueError(f"{file}: `controls` is set by pause, freeze and reset, not by a file")
+    key = table.pop("campaign_id", file.stem)
+    if type(key) not in (str, int):
+        raise ValueError(f"{file}: `campaign_id` must be a string")
+    return str(key), msgspec.to_builtins(table)
+
+
+class Control:
+    def __init__(self, catalogue: Catalogue, decisions: Mapping[str, Decision]) -> None:
+        self.catalogue = catalogue
+        self.decisions = decisions
+
+    @property
+    def keys(self) -> list[str]:
+        return sorted({*self.catalogue.layers, *self.catalogue.declared(), *self.decisions})
+
+    def check_known(self, key: str) -> None:
+        if key not in self.keys and not (is_prefix(key) and self._reach(key)):
+            raise strict.unknown("campaign", key, self.keys)
+
+    def apply(self, key: str, layer: Layer) -> Change:
+        """A pause, freeze or reset outlasts the file's changes."""
+        old = self.catalogue.layers.get(key)
+        if controls := self.catalogue.good_layer(key).get("controls"):
+            layer = layer | {"controls": controls}
+        self.catalogue.spec_with(key, layer, key)
+        losses: dict[str, list[str]] = {}
+        for campaign_id in self._reach(key):
+            new = self.catalogue.spec_with(key, layer, campaign_id)
+            for loss in _losses(
+                self.catalogue.entry(campaign_id).spec, new, self.decisions[campaign_id]
+            ):
+                losses.setdefault(loss, []).append(campaign_id)
+        warnings = tuple(f"{_listing(ids)}: {loss}" for loss, ids in losses.items())
+        changed = sorted(k for k in {*layer, *(old or {})} if layer.get(k) != (old or {}).get(k))
+        summary = f"changes {', '.join(changed)}" if changed else "unchanged"
+        return Change(key, layer, "new spec" if old is None else summary, warnings)
+
+    def set_status(self, key: str, status: str, summary: str) -> Change:
+        return self._control(key, summary, lambda old: {"status": status})
+
+    def pause_arms(self, key: str, arms: tuple[str, ...]) -> Change:
+        self._check_arms(key, arms)
+        return self._control(
+            key,
+            f"paused {_listing(list(arms))}",
+            lambda old: {"paused_arms": sorted({*old.paused_arms, *arms})},
+        )
+
+    def resume_arms(self, key: str, arms: tuple[str, ...]) -> Change:
+        self._check_arms(key, arms)
+        uncontrolled = replace(self.catalogue.entry(key).spec, controls=Controls())
+        for name, arm in uncontrolled.arm_specs(arms).items():
+            if arm.state in ("paused", "retired"):
+                raise ValueError(
+                    f"arm {name!r} is {arm.state} in the spec: change it, and apply it"
+                )
+        return self._control(
+            key,
+            f"resumed {_listing(list(arms))}",
+            lambda old: {"paused_arms": sorted(set(old.paused_arms) - set(arms))},
+        )
+
+    def reset(self, key: str, arms: tuple[str, ...], now_ms: int) -> Change:
+        self._check_arms(key, arms)
+        if not arms:
+            marks = {"reset_ms": now_ms, "arm_resets_ms": {}}
+            return self._control(key, "forgets all that it learned", lambda old: marks)
+        return self._control(
+            key,
+            f"forgets what it learned of {_listing(list(arms))}",
+            lambda old: {"arm_resets_ms": old.arm_resets_ms | dict.fromkeys(arms, now_ms)},
+        )
+
+    def delete(self, key: str) -> Change:
+        self.check_known(key)
+        if is_prefix(key):
+            return Change(key, None, "spec deleted; its campaigns stay")
+        return Change(key, None, "deleted; any further impression starts it afresh")
+
+    def _control(
+        self, key: str, summary: str, changes: Callable[[Controls], Mapping[str, object]]
+    ) -> Change:
+        self.check_known(key)
+        spec, error, is_whole = self.catalogue.entry(key)
+        if not is_whole:
+            raise ValueError(f"apply a good spec for {key!r} first; the topic has only: {error}")
+        layer = self.catalogue.good_layer(key)
+        layer = layer | {"controls": {**layer.get("controls", {}), **changes(spec.controls)}}
+        self.catalogue.spec_with(key, layer, key)
+        return Change(key, layer, summary)
+
+    def _check_arms(self, key: str, arms: tuple[str, ...]) -> None:
+        self.check_known(key)
+        spec = self.catalogue.entry(key).spec
+        known = {*spec.arm_ids, *spec.controls.paused_arms}
+        known.update(*(self.decisions[campaign_id].arms for campaign_id in self._reach(key)))
+        for arm in arms:
+            if arm not in known:
+                raise strict.unknown("arm", arm, sorted(known))
+
+    def _reach(self, key: str) -> list[str]:
+        """The running campaigns that `key` names."""
+        if is_prefix(key):
+            return sorted(name for name in self.decisions if name.startswith(key[:-1]))
+        return [key] if key in self.decisions else []
+
+
+def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
+    """Raises ValueError if `new` does not fit the arms that the campaign has."""
+    try:
+        new.check_floors(dict.fromkeys([*decision.arms, *new.arm_ids]))
+    except ValueError as error:
+        raise ValueError(f"with the arms that {decision.campaign_id!r} has, {error}") from None
+    seen = {name: arm for name, arm in decision.arms.items() if arm.impressions}
+    if seen and (reason := reason_to_rebuild(old, new)):
+        yield f"only each arm's overall CTR is kept, because {reason}"
+    for name, arm in new.arm_specs(decision.arms).items():
+        if arm.state == "retired" and name in seen and seen[name].state != "retired":
+            yield f"what was learned of {name!r} is forgotten; pausing it would keep that"
+        elif new.prior_of(name) != old.prior_of(name):
+            yield f"the new prior of {name!r} counts only once that arm is reset"
+        if name in old.arm_ids and name not in new.arm_ids and arm.state == "active":
+            yield f"{name!r} is no longer listed, but is served until it is paused or retired"
+    if decision.lift and new.holdout != old.holdout:
+        yield "the lift is measured afresh, because `holdout` changes"
+
+
+def _listing(names: list[str]) -> str:
+    more = len(names) - _LISTED_CAMPAIGNS
+    return ", ".join(map(repr, names[:_LISTED_CAMPAIGNS])) + f" and {more} more" * (more > 0)

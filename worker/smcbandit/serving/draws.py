@@ -1,0 +1,28 @@
+"""Posterior draws as a decision carries them."""
+
+import numpy as np
+
+from smcbandit.arrays import Floats
+from smcbandit.wire.decisions import Draws
+
+_MOST_DRAWS, _FEWEST_DRAWS = 256, 64
+_USUAL_VALUES, _MOST_VALUES = 32_768, 131_072
+
+
+def pack(arms: list[str], scores: Floats) -> Draws | None:
+    """From (draws, arms, columns). None when even a few draws would make the decision too large."""
+    size = scores[0].size
+    count = min(max(_USUAL_VALUES // size, _FEWEST_DRAWS), _MOST_DRAWS, len(scores))
+    if count * size > _MOST_VALUES:
+        return None
+    chosen = scores[((np.arange(count) + 0.5) * len(scores) / count).astype(np.int64)]
+    chosen = chosen[:, sorted(range(len(arms)), key=arms.__getitem__)]
+    # Only the gaps between arms matter, and as whole numbers they compare alike in any language.
+    gaps = chosen - chosen.mean(axis=1, keepdims=True)
+    whole = np.rint(gaps / (np.abs(gaps).max() or 1.0) * 32_767).astype("<i2")
+    return Draws(sorted(arms), count, scores.shape[2], whole.transpose(2, 0, 1).tobytes())
+
+
+def unpack(draws: Draws) -> Floats:
+    """(columns, draws * arms)."""
+    return np.frombuffer(draws.values, "<i2").reshape(draws.columns, -1).astype(np.float64)

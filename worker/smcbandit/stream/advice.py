@@ -1,0 +1,68 @@
+"""What a campaign has to say: a decision without its numbering, and the filter's health."""
+
+from typing import NamedTuple
+
+from smcbandit.bandit.bandit import Bandit
+from smcbandit.bandit.posterior import Diagnostics, Estimate, estimates
+from smcbandit.serving.draws import pack
+from smcbandit.wire.decisions import (
+    Allocation,
+    Arm,
+    Draws,
+    Encoding,
+    Lift,
+    SegmentAllocation,
+    Status,
+)
+
+_MAX_SEGMENTS = 16
+_SEGMENT_BYTES = 300_000  # with the draws, leaves a decision inside a broker's default 1 MB
+
+
+class Advice(NamedTuple):
+    """All but `diagnostics` are a decision's fields."""
+
+    status: Status
+    holdout_share: float
+    allocation: Allocation
+    arms: dict[str, Arm]
+    segments: list[SegmentAllocation]
+    features: list[Encoding]
+    timezone: str
+    draws: Draws | None
+    winner: str | None
+    expected_loss: float
+    lift: Lift | None
+    mismatch: float
+    spec_error: str | None
+    diagnostics: Diagnostics
+
+
+class Belief(NamedTuple):
+    """The costly part of the advice, which changes only when the model or its terms do."""
+
+    estimates: dict[str, Estimate]
+    probability_best: dict[str, float]
+    leader: str | None
+    expected_loss: float
+    allocation: Allocation
+    segments: list[SegmentAllocation]
+    draws: Draws | None
+
+    @classmethod
+    def of(cls, bandit: Bandit) -> "Belief":
+        if not bandit.arms:
+            return cls({}, {}, None, 0.0, {}, [], None)
+        outlook, rates = bandit.outlook(), bandit.rates()
+        segment_bytes = 1 + sum(len(arm_id.encode()) + 26 for arm_id in outlook.served)
+        busiest = bandit.segment_allocations(min(_MAX_SEGMENTS, _SEGMENT_BYTES // segment_bytes))
+        belief = cls(
+            dict(zip(bandit.arms, estimates(rates), strict=True)),
+            dict(zip(outlook.served, outlook.probability_best(rates).tolist(), strict=True)),
+            *outlook.leader(rates),
+            bandit.allocation(),
+            [SegmentAllocation(dict(segment), shares) for segment, shares in busiest],
+            pack(outlook.served, outlook.merits[:, 1:]) if len(outlook.served) > 1 else None,
+        )
+        bandit.drop_outlook()
+        return belief

@@ -9,7 +9,8 @@ from tests.support.environment import ROOT
 
 
 def test_the_python_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (example,) = [each for each in examples if "import Bandit" in each]
     printed = []
     exec(example, {"print": printed.append})
     assert printed[0]["a"] > 0.8

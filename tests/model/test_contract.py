@@ -153,7 +153,7 @@ def test_runs_in_the_worker_and_survives_checkpoints_unchanged(model):
             if restarting:
                 data = snapshot.encode(Snapshot({}, driver.state))
                 driver = Driver(settings, snapshot.decode(data).state)
-                assert driver.task.roster.restarted == []
+                assert driver.task.steward.take_notices() == {}
         assert driver.finish().totals() == naive_totals(impressions, clicks)
         return driver.state.campaigns["c"].advice()
 

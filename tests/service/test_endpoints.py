@@ -5,6 +5,7 @@ import pytest
 
 from smcbandit.service.endpoints import serve_endpoints
 from smcbandit.service.settings import Address
+from smcbandit.wire.spec import Spec
 from tests.support.environment import ROOT
 from tests.support.events import HOUR, SECOND, impression, naive_totals, traffic
 from tests.support.scraping import Scrape, get
@@ -36,7 +37,9 @@ def test_probes_follow_the_loop(rig, serve):
 def test_metrics_tell_what_happened(rig, serve):
     impressions, clicks = traffic(seed=1, count=9000, gap_ms=SECOND)
     rig.now_ms += 3 * HOUR
-    rig.start().send(impressions, clicks).run(2)
+    for event in impressions:
+        event["holdout"] = event["impression_id"] % 7 == 0
+    rig.start(default_spec=Spec(holdout=1 / 7)).send(impressions, clicks).run(2)
     port = serve()
     assert Scrape(port).values("lag_records", input="impressions") == [9900 - 2000]
     rig.run(20)
@@ -52,6 +55,8 @@ def test_metrics_tell_what_happened(rig, serve):
     assert metrics.values("rejected_events_total", reason="undecodable") == [0]
     assert 1 <= metrics.values("effective_sample_size")[0] < 64
     assert 0 < metrics.values("resamples_total")[0] < metrics.values("filter_steps_total")[0]
+    assert metrics.values("probability_best_ratio", arm="b") == [1]
+    assert metrics.values("lift_low_ratio") < [0] < metrics.values("lift_high_ratio")
 
     documented = re.findall(
         r"^\| `(smcbandit_\w+)`", (ROOT / "docs/operations.md").read_text(), re.M
@@ -63,8 +68,8 @@ def test_series_are_bounded_and_names_stay_text(rig, serve):
     busiest = 'a"} 1\nsmcbandit_ready{x="\\'
     events = [impression(n, campaign=f"c{n}") for n in range(20)]
     rig.start().send(events + [impression(n, campaign=busiest) for n in range(9)]).run(4)
-    metrics = Scrape(serve(max_series=40))
-    assert len([sample for sample in metrics.samples if "campaign" in sample.labels]) <= 40
+    metrics = Scrape(serve(max_series=60))
+    assert len([sample for sample in metrics.samples if "campaign" in sample.labels]) <= 60
     assert metrics.values("impressions_total", campaign=busiest) == [9]
     assert metrics.values("hidden_campaigns") == [18]
 

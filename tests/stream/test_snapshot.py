@@ -36,13 +36,13 @@ def test_a_new_floor_or_arm_keeps_what_was_learned():
     before = driver.state.campaigns["c"].advice()
     driver = restart(driver, Spec(arms=["z"], features=SPEC.features, floor=0.1))
     after = driver.state.campaigns["c"].advice()
-    assert driver.task.roster.restarted == []
+    assert driver.task.steward.take_notices() == {}
     assert after.allocation["a"] == pytest.approx(0.1)
     assert after.arms["b"].ctr == pytest.approx(before.arms["b"].ctr, rel=0.02)
     assert after.arms["z"].impressions == 0
 
 
-def test_new_features_restart_the_model_and_keep_the_totals():
+def test_other_features_rebuild_the_model_and_keep_the_totals():
     changed = Spec(features={"age": Range(0, 100), "hour": ["day", "night"]})
     driver = run(lambda driver, batch: restart(driver, changed) if batch == 15 else driver)
     assert driver.totals() == naive_totals(IMPRESSIONS, CLICKS)
@@ -51,8 +51,9 @@ def test_new_features_restart_the_model_and_keep_the_totals():
 
 
 def test_a_floor_that_the_known_arms_cannot_have_is_refused_by_name():
-    with pytest.raises(ValueError, match="campaign 'c': 2 arms cannot each have a floor"):
-        restart(Driver().impressions(*IMPRESSIONS[:100]), Spec(floor=0.6))
+    driver = restart(Driver().impressions(*IMPRESSIONS[:100]), Spec(floor=0.6))
+    assert "2 arms cannot each have a floor" in driver.task.steward.take_notices()["c"]
+    assert driver.state.campaigns["c"].bandit.spec == Spec()
 
 
 def test_every_truncation_and_flipped_bit_is_noticed():

@@ -1,5 +1,7 @@
 """Posterior draws as a decision carries them."""
 
+from base64 import b64decode, b64encode
+
 import numpy as np
 
 from smcbandit.arrays import Floats
@@ -20,9 +22,11 @@ def pack(arms: list[str], scores: Floats) -> Draws | None:
     # Only the gaps between arms matter, and as whole numbers they compare alike in any language.
     gaps = chosen - chosen.mean(axis=1, keepdims=True)
     whole = np.rint(gaps / (np.abs(gaps).max() or 1.0) * 32_767).astype("<i2")
-    return Draws(sorted(arms), count, scores.shape[2], whole.transpose(2, 0, 1).tobytes())
+    values = b64encode(whole.transpose(2, 0, 1).tobytes()).decode()
+    return Draws(sorted(arms), count, scores.shape[2], values)
 
 
 def unpack(draws: Draws) -> Floats:
     """(columns, draws * arms)."""
-    return np.frombuffer(draws.values, "<i2").reshape(draws.columns, -1).astype(np.float64)
+    whole = np.frombuffer(b64decode(draws.values), "<i2")
+    return whole.reshape(draws.columns, -1).astype(np.float64)

@@ -1,5 +1,6 @@
 """What the worker publishes for ad servers to follow."""
 
+from base64 import b64decode
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -53,10 +54,10 @@ class Draws(Struct):
     arms: list[str]
     count: Annotated[int, Meta(ge=1)]
     columns: Annotated[int, Meta(ge=1)]
-    values: Annotated[bytes, Meta(description="Little-endian int16, by column, draw, then arm.")]
+    values: Annotated[str, Meta(description="Base64 of little-endian int16: column, draw, arm.")]
 
     def __post_init__(self) -> None:
-        if len(self.values) != 2 * self.columns * self.count * len(self.arms):
+        if len(b64decode(self.values)) != 2 * self.columns * self.count * len(self.arms):
             raise ValueError("`values` must hold one number for each column, draw and arm")
 
 

@@ -9,7 +9,7 @@ from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.dynamics import pass_time
 from smcbandit.bandit.adaptive.gaussians import Gaussians
 from smcbandit.bandit.adaptive.hyperparameters import SHARED_CONTEXT_SD, Hyperparameters
-from smcbandit.bandit.adaptive.jumps import plan_jumps
+from smcbandit.bandit.adaptive.jumps import Jumps, plan_jumps
 from smcbandit.bandit.adaptive.kernels import swap_prior
 from smcbandit.bandit.adaptive.pool import MAX_CELLS, Pool
 from smcbandit.bandit.adaptive.rounds import Round
@@ -23,6 +23,7 @@ from smcbandit.wire.priors import Mixture
 from smcbandit.wire.spec import Link
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
+_LONGEST_QUIET_DAYS = 7.0
 
 
 class AdaptiveFilter(Struct, tag="adaptive", eq=False):
@@ -35,6 +36,7 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
     pool: Pool
     horizon: Horizon
     round: Round | None = None
+    quiet_days: float = 0.0  # in which no jump has yet been tried
     steps: int = 0
     resamples: int = 0
 
@@ -80,8 +82,11 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
         if self.round is None:
             self.round = Round(now_ms)
         elif self.round.is_over(now_ms, shortest_round_ms):
-            self._between_rounds(self.round, now_ms)
+            span = self.round.started_ms, now_ms
+            self._between_rounds(self.round.days_until(now_ms), span, is_quiet=not len(arms))
             self.round = self.round.next(now_ms)
+        elif len(arms) and self.quiet_days:
+            self._between_rounds(0.0, (now_ms, now_ms), is_quiet=False)
         # Counts often come sorted, and clicks that all come first would drag the fit with them.
         order = self.rng.permutation(len(arms))
         for start in range(0, len(arms), MAX_CELLS):
@@ -114,22 +119,33 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
             for _ in range(2):
                 self.log_weights += self.pool.refit(self.gaussians)
 
-    def _between_rounds(self, ended: Round, now_ms: int) -> None:
+    def _between_rounds(self, days: float, span: tuple[int, int], is_quiet: bool) -> None:
+        """Whatever is random waits for the next counts, so that quiet shares do not flap."""
         self.pool = Pool.empty(self.gaussians)
+        self.quiet_days += days
+        jumps = Jumps.none(*self.gaussians.offset.shape[:2])
+        if not is_quiet or self.quiet_days >= _LONGEST_QUIET_DAYS:
+            jumps = self._renew_particles(self.quiet_days) or jumps
+            self.quiet_days = 0.0
+        if days > 0 or jumps.arms.any() or jumps.level.any():
+            pass_time(self.gaussians, self.hyper, jumps, days, span)
+
+    def _renew_particles(self, days: float) -> Jumps | None:
         uniforms = self.rng.random(len(self.log_weights))
         weights, watchers = appoint_watchers(self.weights, self.hyper.jumped_arms, uniforms)
         if effective_sample_size(weights) < RESAMPLE_BELOW * len(weights):
             self._resample(weights, np.flatnonzero(~watchers))
             self._move_spreads()
-        if (days := ended.days_until(now_ms)) > 0:
+        jumps = None
+        if days > 0:
             self.horizon.fading = float(weights @ (self.hyper.arm_fading + self.hyper.jump_rate))
             self.hyper.wander_rates(self.rng, days)
             num_arms = self.gaussians.offset.shape[1]
             plan = plan_jumps(self.rng, weights, self.hyper.jump_rate * days, num_arms, watchers)
             self._copy_particles(plan.parents, plan.scouts)
-            weights = plan.weights
-            pass_time(self.gaussians, self.hyper, plan.jumps, days, (ended.started_ms, now_ms))
+            weights, jumps = plan.weights, plan.jumps
         self.log_weights = np.log(np.maximum(weights, np.finfo(float).tiny))
+        return jumps
 
     def _resample(self, weights: Floats, among: Ints) -> None:
         """Evens out the `weights` of those particles, in place."""

@@ -19,6 +19,10 @@ class Jumps(NamedTuple):
     arms: Bools  # (particles, arms)
     level: Bools  # (particles,)
 
+    @classmethod
+    def none(cls, num_particles: int, num_arms: int) -> "Jumps":
+        return cls(np.zeros((num_particles, num_arms), bool), np.zeros(num_particles, bool))
+
 
 class Plan(NamedTuple):
     weights: Floats

@@ -1,0 +1,70 @@
+import json
+from datetime import date
+
+import msgpack
+import numpy as np
+import pytest
+
+from smcbandit.client.event_buffer import batched
+from tests.support.decisions import decision, offline_client
+
+
+def records(client, wire_format):
+    buffer, decode = client._background().buffer, {"json": json.loads, "msgpack": msgpack.unpackb}
+    waiting = batched(buffer.oldest(), wire_format)
+    return [(topic, key, decode[wire_format](value)) for topic, key, value in waiting]
+
+
+@pytest.mark.parametrize("wire_format", ["msgpack", "json"])
+def test_events_carry_what_the_worker_and_replay_need(monkeypatch, wire_format):
+    client = offline_client(monkeypatch, format=wire_format)
+    context = {"age": np.int64(3), "since": date(2026, 1, 1), "kind": range(2)}
+    choice = client.choose(7, context, eligible=["é", "é"])
+    context["age"] = "changed later"
+    client.log_click(7, client.log_impression(choice, impression_id=1))
+    (topic, key, [impression]), click = records(client, wire_format)
+    assert (topic, key) == ("impressions", b"7")
+    assert impression.pop("ts_ms") >= choice.ts_ms
+    assert impression == {
+        "impression_id": "1",
+        "campaign_id": "7",
+        "arm_id": "é",
+        "context": {"age": 3, "since": "2026-01-01", "kind": "range(0, 2)"},
+        "propensity": 1.0,
+    }
+    assert (*click[:2], click[2][0]["impression_id"]) == ("clicks", b"7", "1")
+
+
+def test_events_are_batched_by_campaign_into_records_that_kafka_takes(monkeypatch):
+    client = offline_client(monkeypatch, decision({"a": 1.0}, holdout_share=0.5))
+    for _ in range(600):
+        client.log_impression(client.choose("c"))
+    for _ in range(20):
+        client.log_impression(client.choose("large", {"text": "x" * 60_000}, ["a"]))
+    found = records(client, "msgpack")
+    assert [(key, len(events)) for _, key, events in found] == [
+        *[(b"c", 500), (b"c", 100)],
+        *[(b"large", 8), (b"large", 8), (b"large", 4)],
+    ]
+    events = found[0][2]
+    assert len({event["impression_id"] for event in events}) == 500
+    assert {(e["decision_id"], e["holdout"]) for e in events} == {("1-1", True), ("1-1", False)}
+
+
+def test_a_full_buffer_and_an_unsendable_event_are_counted_and_never_raise(monkeypatch):
+    client = offline_client(monkeypatch, buffer_bytes=100_000)
+    client.log_impression(client.choose("c", {"text": "x" * 70_000}, ["a"]))
+    client.log_impression(client.choose("c", {"number": 2**70}, ["a"]))
+    client.log_click("c", "\ud800")
+    assert (client.stats().waiting_events, client.stats().dropped_events) == (0, 3)
+
+    for number in range(1000):
+        client.log_click("c", number)
+    full = client.stats()
+    assert 0 < full.waiting_events < 500
+    assert full.waiting_events + full.dropped_events == 1003
+
+    buffer = client._background().buffer
+    buffer.acknowledge(buffer.oldest())
+    client.log_click("c", "room again")
+    assert client.stats()[2:5] == (full.waiting_events, 1, full.dropped_events)

@@ -1,0 +1,232 @@
+"""Operators' changes, from the campaigns topic to what the client serves."""
+
+import msgpack
+import pytest
+
+from smcbandit.client.chooser import Chooser, Request
+from smcbandit.wire.spec import Spec
+from tests.support.events import MINUTE, SECOND
+from tests.support.live_site import RATES, Site
+
+REVERSED = {"a": 0.05, "b": 0.1, "c": 0.3}
+
+
+@pytest.fixture
+def site(rig):
+    """Campaign c has been discovered, and has learned that a is best and b second."""
+    site = Site(rig)
+    site.log([(choice, RATES[choice.arm_id]) for choice in evenly(site, 3000)])
+    rig.run(300)
+    assert site.decision().allocation["a"] > 0.95
+    return site
+
+
+def evenly(site, count):
+    request = Request("c", None, tuple(RATES), None, site.rig.now_ms)
+    return [Chooser(None).choose(request, site.rng.random) for _ in range(count)]
+
+
+def impressions(decision):
+    return sum(arm.impressions for arm in decision.arms.values())
+
+
+def rates(decision):
+    return {name: arm.ctr for name, arm in decision.arms.items() if name in RATES}
+
+
+def test_a_spec_opens_a_campaign_before_any_traffic(rig):
+    site = Site(rig)
+    assert site.command("apply", "sale", {"arms": ["x", "y"]}).summary == "new spec"
+    assert site.decision("sale").allocation == {"x": 0.5, "y": 0.5}
+    assert site.command("apply", "sale", {"arms": ["x", "y"]}).summary == "unchanged"
+
+
+def test_new_terms_and_features_keep_what_was_learned(site):
+    before = site.decision()
+    spec = {"floor": 0.1, "cap": 0.7, "features": {"device": ["phone"], "hour": "hour_of_day"}}
+    assert site.command("apply", "c", spec).warnings == ()
+    assert site.decision().allocation == pytest.approx({"a": 0.7, "b": 0.2, "c": 0.1}, abs=0.002)
+    assert rates(site.decision()) == pytest.approx(rates(before), rel=0.02)
+
+
+@pytest.mark.parametrize("spec", [{"model": "beta"}, {"particles": 32}])
+def test_a_change_of_model_is_announced_and_keeps_each_arms_rate(site, spec):
+    before = site.decision()
+    (warning,) = site.command("apply", "c", spec).warnings
+    assert "only each arm's overall CTR is kept" in warning
+    assert rates(site.decision()) == pytest.approx(rates(before), rel=0.15)
+    assert site.decision().allocation["a"] > 0.95
+
+
+def test_apply_says_what_else_will_not_go_as_one_might_think(site):
+    site.command("apply", "c", {"arms": ["a", "b", "c"], "features": {"device": [1, 2]}})
+    arms = [{"id": "a", "state": "retired"}, {"id": "b", "prior": {"alpha": 1, "beta": 9}}]
+    warnings = "\n".join(
+        site.control().apply("c", {"arms": arms, "features": {"device": [1]}}).warnings
+    )
+    for part in ("loses a level", "of 'a' is forgotten", "prior of 'b'", "'c' is no longer listed"):
+        assert part in warnings
+    with pytest.raises(ValueError, match="that 'c' has, 3 arms cannot each have a floor"):
+        site.control().apply("c", {"floor": 0.4})
+
+
+@pytest.mark.parametrize(
+    "bad", [{"flor": 0.2}, {"floor": 0.4}, b"\xc1", [1], {"model": {}}, {"controls": 1}]
+)
+def test_a_bad_spec_keeps_the_last_good_one_even_once_that_is_compacted_away(site, bad, caplog):
+    site.write("c", {"floor": 0.1})
+    site.write("c", bad)
+    assert site.decision().allocation["c"] == pytest.approx(0.1)
+    assert site.decision().spec_error in caplog.text
+
+    site.rig.log._topics["campaigns"].popleft()
+    site.restart()
+    assert site.decision().allocation["c"] == pytest.approx(0.1)
+    site.write("c", {"floor": 0.2})
+    assert (site.decision().allocation["c"], site.decision().spec_error) == (0.2, None)
+
+
+def test_the_longest_prefix_serves_discovered_campaigns_under_their_own_keys(rig):
+    site = Site(rig, default_spec=Spec(cap=0.9))
+    for key, layer in {
+        "n*": {"floor": 0.1},
+        "news-*": {"floor": 0.2},
+        "news-2": {"cap": 0.5},
+    }.items():
+        site.command("apply", key, layer)
+    arms = {name: site.serve(5, campaign=name).arms["a"] for name in ("x", "n", "news-1", "news-2")}
+    terms = [(round(arm.floor, 2), arm.cap) for arm in arms.values()]
+    assert terms == [(0, 0.9), (0.1, 0.9), (0.2, 0.9), (0.2, 0.5)]
+    site.command("set_status", "news-*", "paused", "")
+    assert [site.decision(name).status for name in arms] == ["active"] * 2 + ["paused"] * 2
+
+
+def test_a_pause_outlasts_an_apply_and_a_restart_and_loses_nothing(site):
+    before = site.decision()
+    site.command("set_status", "c", "paused", "")
+    site.command("apply", "c", {"floor": 0.01})
+    site.restart()
+    paused = site.serve(30)
+    assert (paused.status, paused.allocation, impressions(paused)) == ("paused", {}, 3000)
+    site.command("set_status", "c", "active", "")
+    assert site.decision().allocation == pytest.approx(before.allocation, abs=0.02)
+
+
+def test_a_paused_arm_gives_way_to_the_next_best(site):
+    site.command("pause_arms", "c", ("a",))
+    before, after = site.decision(), site.serve(30)
+    assert (after.arms["a"].state, after.arms["a"].impressions) == (
+        "paused",
+        before.arms["a"].impressions,
+    )
+    assert after.allocation["b"] > 0.95
+    site.command("resume_arms", "c", ("a",))
+    assert site.decision().allocation["a"] > 0.95
+    with pytest.raises(ValueError, match="unknown arm 'A'; did you mean 'a'"):
+        site.control().pause_arms("c", ("A",))
+
+
+def test_a_retired_arm_is_still_counted_and_never_served(site):
+    site.log([(choice, 1.0) for choice in evenly(site, 300)])
+    site.rig.run(1)
+    site.command("apply", "c", {"arms": [{"id": "a", "state": "retired"}]})
+    site.log([(choice, 1.0) for choice in evenly(site, 300)])
+    site.rig.run(200)
+    assert site.decision().allocation.keys() == {"b", "c"}
+    assert (site.decision().arms["a"].state, impressions(site.decision())) == ("retired", 3600)
+
+
+def test_a_freeze_holds_the_allocation_exactly_while_totals_go_on(site):
+    site.command("apply", "c", {"floor": 0.1})
+    site.command("set_status", "c", "frozen", "")
+    held = site.decision()
+    site.serve(300, REVERSED | {"new": 0.5})
+    site.restart()
+    site.rig.now_ms += 120 * MINUTE
+    frozen = site.serve(5, REVERSED)
+    assert (frozen.status, frozen.allocation, frozen.draws) == (
+        "frozen",
+        held.allocation,
+        held.draws,
+    )
+    assert impressions(frozen) == 3000 + 61 * 60
+
+    site.command("set_status", "c", "active", "")
+    assert site.decision().allocation.keys() == {*RATES, "new"}
+    assert site.decision().arms["c"].ctr < 0.1  # what came meanwhile was not kept for later
+
+
+def attack(site, arm, count):
+    site.log([(c, 1 if c.arm_id == arm else RATES[c.arm_id]) for c in evenly(site, count)])
+
+
+def test_a_reset_forgets_an_attack_even_the_part_not_yet_learned(site):
+    attack(site, "c", 2000)
+    site.rig.run(200)
+    assert site.decision().allocation["c"] > 0.9
+    attack(site, "c", 2000)
+    site.rig.run(1)
+    attack(site, "c", 2000)
+    site.command("reset", "c", (), site.rig.now_ms + 1)
+    site.rig.run(300)
+    assert site.decision().allocation == pytest.approx(dict.fromkeys(RATES, 1 / 3))
+    assert impressions(site.decision()) == 9000
+    assert site.serve(300).allocation["a"] > 0.9
+    site.restart()
+    assert site.serve(5).allocation["a"] > 0.9
+
+
+def test_resetting_one_arm_leaves_the_others(site):
+    before = site.decision().arms
+    site.command("reset", "c", ("c",), site.rig.now_ms)
+    after = site.decision().arms
+    assert after["a"].ctr == pytest.approx(before["a"].ctr, rel=0.02)
+    assert after["c"].ctr_high > 3 * before["c"].ctr_high
+
+
+def test_a_deleted_campaign_leaves_and_its_pending_clicks_go_with_it(site):
+    site.command("delete", "c")
+    assert site.decision() is None
+    assert site.rig.worker.report.partitions[0].advice == {}
+    site.restart()
+    assert site.decision() is None
+
+    site.serve(5, {"a": 0.0})
+    late = [{"impression_id": n, "campaign_id": "c", "ts_ms": site.rig.now_ms} for n in range(50)]
+    site.rig.send(clicks=[late]).run(15)
+    site.restart()
+    assert [(arm.impressions, arm.clicks) for arm in site.decision().arms.values()] == [(60, 0)]
+
+
+def test_a_campaign_deleted_while_its_worker_was_down_leaves_too(site):
+    site.rig.log.send("campaigns", b"c", None)
+    site.restart()
+    assert site.decision() is None
+
+
+def test_a_campaign_waits_for_its_start_and_ends_on_a_winner_that_stands(rig):
+    site, now_ms = Site(rig), rig.now_ms
+    spec = {"arms": list(RATES), "floor": 0.1, "holdout": 0.1}
+    spec |= {"start": now_ms + 30 * SECOND, "end": now_ms + 6 * MINUTE}
+    site.command("apply", "c", spec)
+    waiting = site.serve(10)
+    assert (waiting.status, impressions(waiting)) == ("scheduled", 0)
+    ended = site.serve(400)
+    assert (ended.status, ended.winner, ended.holdout_share) == ("ended", "a", 0)
+    assert ended.allocation == {"a": 1, "b": 0, "c": 0}
+    assert site.serve(200, REVERSED).winner == "a"
+
+    site.command("pause_arms", "c", ("a",))
+    assert site.decision().allocation == {"b": 1, "c": 0}
+    site.command("apply", "c", spec | {"end": now_ms + 600 * MINUTE})
+    assert (site.decision().status, site.decision().winner) == ("active", None)
+
+
+def test_a_key_or_spec_past_a_limit_opens_nothing(rig):
+    site = Site(rig)
+    site.write("x" * 300, {"arms": ["a"]})
+    site.write("wide", {"arms": list(range(501))})
+    site.write("deep", {"features": {"f": list(range(20_000))}})
+    rig.log.send("campaigns", None, msgpack.packb({"arms": ["a"]}))
+    assert rig.run(2).messages() == []
+    assert rig.worker.report.not_ready is None

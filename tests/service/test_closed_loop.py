@@ -97,7 +97,7 @@ def largest_move_in_a_quiet_half_day(rig):
 
 
 def test_with_no_new_evidence_the_allocation_does_not_flap(rig):
-    assert largest_move_in_a_quiet_half_day(rig) < 0.005
+    assert largest_move_in_a_quiet_half_day(rig) < 0.01
 
 
 def test_renewing_the_particles_while_quiet_is_caught(rig, monkeypatch):

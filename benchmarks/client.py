@@ -15,6 +15,7 @@ from smcbandit.client import Client
 from smcbandit.client.background import Background
 from smcbandit.stream.campaign import Campaign, Totals
 from smcbandit.stream.config import PublishSettings
+from smcbandit.stream.inheritance import Inheritance
 from smcbandit.stream.publisher import Publisher
 from smcbandit.wire.codec import encode
 from smcbandit.wire.records import PlainRecord
@@ -43,7 +44,7 @@ def published(features: object) -> PlainRecord:
     bandit = Bandit.from_spec({"arms": ARMS, "features": features}, seed=1)
     bandit.update(0, [(arm, visitor(), 500, rng.poisson(5)) for arm in ARMS * 20])
     campaigns = {"c": Campaign(bandit, {arm: Totals() for arm in ARMS})}
-    [decision] = Publisher(PublishSettings(), 1, {}).due(campaigns, 0, 0, caught_up=True)
+    [decision] = Publisher(PublishSettings(), 1, Inheritance()).due(campaigns, 0, 0, caught_up=True)
     return PlainRecord(0, 0, b"c", encode(decision, "msgpack"))
 
 

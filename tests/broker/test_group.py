@@ -49,10 +49,6 @@ def test_totals_stay_exact_as_workers_join_die_and_leave(deployment):
     committed = deployment.admin.list_group_offsets(deployment.group)[deployment.group]
     assert sum(each.offset for each in committed.values()) == 12 * (250 + 20)
 
-    elsewhere = deployment.command("run", "--state-dir", "empty", "--listen", "127.0.0.1:0")
-    assert elsewhere.returncode == 1
-    assert "has no checkpoint of it" in elsewhere.stderr
-
 
 def test_bad_records_aborted_transactions_and_every_codec(deployment):
     deployment.create_topics(partitions=1)

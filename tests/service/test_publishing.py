@@ -2,6 +2,7 @@ from itertools import pairwise
 
 import pytest
 
+from smcbandit.service.saver import Saver
 from smcbandit.transport.connection import BrokerError
 from smcbandit.wire.spec import Spec
 from tests.support.events import HOUR, MINUTE, SECOND, click, impression, traffic
@@ -69,7 +70,7 @@ def test_a_new_owner_never_publishes_older_knowledge(rig):
     rig.send(*traffic(seed=1, count=9000, gap_ms=SECOND))
     rig.now_ms += 3 * HOUR
     with pytest.MonkeyPatch.context() as never_saved:
-        never_saved.setattr(rig.checkpoints, "save", lambda *_: None)
+        never_saved.setattr(Saver, "save", lambda *_, **__: True)
         rig.run(15)
     before = rig.messages()
     after = rig.start().run(15).messages()[len(before) :]

@@ -1,10 +1,14 @@
 import errno
 import os
+import shutil
 
 import pytest
 
-from smcbandit.service import memory_log
+from smcbandit.service import memory_log, mirror
 from smcbandit.service.checkpoints import CheckpointError
+from smcbandit.service.restore import first_whole
+from smcbandit.stream import snapshot
+from smcbandit.transport.connection import BrokerError
 from tests.support.events import HOUR, MINUTE, SECOND, impression, naive_totals, traffic
 
 IMPRESSIONS, CLICKS = traffic(seed=3, count=1200, gap_ms=SECOND)
@@ -35,24 +39,92 @@ def test_a_crash_neither_loses_nor_repeats_an_event(halfway):
 
 def test_a_clean_stop_saves_all_that_was_read(halfway):
     halfway.worker.stop()
-    assert halfway.checkpoints.load(0).state.offsets == halfway.log.committed == [700, 60]
+    assert (
+        first_whole(halfway.checkpoints.read(0)).state.offsets == halfway.log.committed == [700, 60]
+    )
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(halfway, caplog):
-    os.truncate(checkpoint_files(halfway)[-1], 500)
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 4
+    path.write_bytes(data)
+
+
+def damage_the_mirror(rig, newest_only=False):
+    records = rig.log._topics["smcbandit-state"]
+    chunks = [n for n, record in enumerate(records) if record.key.endswith(b"/0") and record.value]
+    for n in chunks[-1:] if newest_only else chunks:
+        records[n] = records[n]._replace(value=records[n].value[:-1] + b"?")
+
+
+def lose_the_mirror(rig):
+    rig.log._topics["smcbandit-state"].clear()
+
+
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 500), flip_a_bit])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(halfway, caplog, harm):
+    lose_the_mirror(halfway)
+    harm(checkpoint_files(halfway)[-1])
     assert finish(halfway) == EXPECTED
     assert "is unusable: its checksum does not match" in caplog.text
 
 
+def test_a_lost_disk_gives_way_to_the_mirror_and_a_damaged_mirror_to_its_older_one(halfway, caplog):
+    shutil.rmtree(halfway.checkpoints.folder)
+    damage_the_mirror(halfway, newest_only=True)
+    assert finish(halfway) == EXPECTED
+    assert "of the state topic is unusable" in caplog.text
+    assert "no whole checkpoint on disk: using the mirror" in caplog.text
+
+
 @pytest.mark.parametrize(
-    ("harm", "message"),
-    [(lambda path: os.truncate(path, 5), "is damaged"), (os.remove, "has no checkpoint of it")],
+    ("harm_file", "harm_mirror", "message"),
+    [
+        (flip_a_bit, lose_the_mirror, "is damaged"),
+        (os.remove, damage_the_mirror, "is damaged"),
+        (os.remove, lose_the_mirror, "has a checkpoint of it"),
+    ],
 )
-def test_it_never_starts_empty_in_silence(halfway, harm, message):
+def test_it_never_starts_empty_in_silence(halfway, harm_file, harm_mirror, message):
     for path in checkpoint_files(halfway):
-        harm(path)
+        harm_file(path)
+    harm_mirror(halfway)
     with pytest.raises(CheckpointError, match=message):
         finish(halfway)
+
+
+def test_a_newer_format_is_refused_though_an_older_checkpoint_is_there(halfway, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(snapshot, "FORMAT", 2)
+        halfway.worker.stop()
+    shutil.rmtree(halfway.checkpoints.folder)
+    with pytest.raises(CheckpointError, match="has format 2, and this release reads format 1"):
+        finish(halfway)
+
+
+def test_the_mirror_keeps_two_checkpoints_of_the_last_epoch(halfway, monkeypatch):
+    monkeypatch.setattr(mirror, "CHUNK_BYTES", 20_000)
+    for _ in range(3):
+        halfway.start().run(70)
+    compacted = {record.key: record.value for record in halfway.log.scan("smcbandit-state")}
+    names = {key.decode().split("/")[1] for key, value in compacted.items() if value}
+    epoch = halfway.messages()[-1]["epoch"]
+    assert names == {"claim", f"{epoch}-2", f"{epoch}-3"}
+
+
+def test_a_state_topic_made_anew_never_lowers_the_epoch(halfway):
+    epochs = [halfway.start().run(2).messages()[-1]["epoch"] for _ in range(2)]
+    lose_the_mirror(halfway)
+    epochs.append(halfway.run(3).messages()[-1]["epoch"])  # under a running worker
+    lose_the_mirror(halfway)
+    epochs.append(halfway.start().run(2).messages()[-1]["epoch"])
+    assert epochs == sorted(set(epochs))
+
+
+def test_a_grown_topic_stops_the_worker_with_the_cure(halfway):
+    halfway.inputs.partition_counts = lambda: [1, 4]
+    with pytest.raises(CheckpointError, match=r"'clicks' has grown from 1 to 4.*checkpoint export"):
+        halfway.run(2)
 
 
 def test_another_clusters_checkpoint_is_refused(halfway):
@@ -64,13 +136,18 @@ def test_a_full_disk_is_counted_and_harms_no_checkpoint(halfway, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    before, committed = checkpoint_files(halfway), halfway.log.committed
-    with monkeypatch.context() as disk:
-        disk.setattr(os, "fsync", full)
-        assert halfway.run(30).worker.report.checkpoint_failures == 1
-        with pytest.raises(CheckpointError):
+    def away(*_):
+        raise BrokerError("no answer")
+
+    before = checkpoint_files(halfway)
+    with monkeypatch.context() as broken:
+        broken.setattr(os, "fsync", full)
+        assert halfway.run(30).worker.report.checkpoint_failures == {"disk": 1, "mirror": 0}
+        halfway.worker.stop()
+        broken.setattr(halfway.log, "append", away)
+        with pytest.raises(CheckpointError, match="will restart from an earlier checkpoint"):
             halfway.worker.stop()
-    assert (checkpoint_files(halfway), halfway.log.committed) == (before, committed)
+    assert checkpoint_files(halfway) == before
     assert finish(halfway) == EXPECTED
 
 
@@ -91,6 +168,7 @@ def test_offsets_lost_to_retention_are_reported(rig, caplog, monkeypatch):
     rig.start().run(1).send(map(impression, range(130)))
     assert rig.start().run(3).totals() == {"a": (100, 0)}
     assert "a gap of 30" in caplog.text
+    assert rig.worker.report.partitions[0].gaps == [30, 0]
 
 
 def test_an_input_that_runs_ahead_waits_for_the_other(rig):

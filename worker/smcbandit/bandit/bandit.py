@@ -160,6 +160,12 @@ class Bandit:
             self.model.add_column(name)
             self._outlook = None
 
+    def forget_level(self, name: str, level: str) -> None:
+        """Of a feature whose levels are discovered."""
+        if name in self.encoder.discovering and level in self.encoder.levels[name]:
+            self.model.remove_column(self.encoder.remove_level(name, level))
+            self._outlook = None
+
     def learn(self, ts_ms: int, counts: Sequence[SegmentCount], pool_for_ms: int = 0) -> None:
         """`update`, for counts that are already checked.
 

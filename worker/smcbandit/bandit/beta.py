@@ -41,6 +41,9 @@ class BetaModel(Struct, tag="beta", eq=False):
     def add_column(self, feature: str) -> None:
         self.num_columns += 1
 
+    def remove_column(self, column: int) -> None:
+        self.num_columns -= 1
+
     def step(
         self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
     ) -> None:

@@ -1,6 +1,6 @@
 """The models that a spec can name. Each takes arms and columns by position, and has:
 
-add_arm(prior), remove_arm(arm), add_column(feature)
+add_arm(prior), remove_arm(arm), add_column(feature), remove_column(column)
 step(now_ms, arms, rows, counts, shortest_round_ms)
 draws()      equally weighted posterior draws, the same until the model changes
 diagnostics(), link

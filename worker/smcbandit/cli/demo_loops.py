@@ -42,7 +42,9 @@ def in_memory(duration_ms: int, seed: int) -> Iterator[AdServers]:
             published = log.end(settings.decisions.topic)
             worker.run_once()
             now_ms += max(duration_ms // _STEPS, 1)
-            _exchange(servers, log.read(settings.decisions.topic, published), log, settings, now_ms)
+            _exchange(
+                servers, log.since(settings.decisions.topic, published), log, settings, now_ms
+            )
             yield servers
 
 

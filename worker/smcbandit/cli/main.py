@@ -9,7 +9,17 @@ import click
 from smcbandit.service.checkpoints import CheckpointError
 from smcbandit.transport.connection import BrokerError
 
-_COMMANDS = ["campaign", "demo", "dry-run", "replay", "run", "simulate", "status", "topics"]
+_COMMANDS = [
+    "campaign",
+    "checkpoint",
+    "demo",
+    "dry-run",
+    "replay",
+    "run",
+    "simulate",
+    "status",
+    "topics",
+]
 
 
 class _Commands(click.Group):

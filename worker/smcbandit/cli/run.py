@@ -33,6 +33,7 @@ def run(settings: Settings) -> None:
     connection = Connection(settings.bootstrap)
     layout = check_topics(connection, settings)
     checkpoints = DiskCheckpoints(Path(settings.state_dir).expanduser(), settings.group)
+    checkpoints.folder.mkdir(parents=True, exist_ok=True)  # a wrong `state_dir` fails at once
     compile_kernels()
     topics = [topic.topic for topic in settings.inputs]
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ from smcbandit.service.settings import Settings
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.scan import scan
 from smcbandit.wire.codec import encode, latest_decisions
-from smcbandit.wire.decisions import Decision, Lift
+from smcbandit.wire.decisions import HOLDS, Decision, Lift
 from smcbandit.wire.strict import unknown
 
 _NOTABLE_MISMATCH = 0.05
@@ -76,6 +76,8 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
             f"{decision.mismatch:.0%} of recent traffic was not served as published: targeting "
             "rules arms out, or an ad server is not following the decisions"
         )
+    if decision.hold:
+        yield f"not learning, because {HOLDS[decision.hold]}"
     if decision.spec_error:
         yield f"its newest spec is not in use: {decision.spec_error}"
     if decision.expires_ms < now_ms:

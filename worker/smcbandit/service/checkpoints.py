@@ -4,12 +4,10 @@ import logging
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
-
-from smcbandit.stream import snapshot
-from smcbandit.stream.snapshot import DamagedSnapshotError, NewerFormatError, Snapshot
 
 _KEPT = 2
 _ABANDONED_AFTER_S = 3600
@@ -26,36 +24,25 @@ class DiskCheckpoints:
 
     def __init__(self, state_dir: Path, group: str) -> None:
         self.folder = state_dir.resolve() / f"group-{quote(group, safe='')}"
-        self.folder.mkdir(parents=True, exist_ok=True)
 
-    def save(self, partition: int, checkpoint: Snapshot) -> None:
-        older = self._files(partition)
+    def save(self, partition: int, data: bytes) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._remove_abandoned()
+        older = self.files(partition)
         number = int(older[0].stem.split("-")[1]) + 1 if older else 0
-        self._write(
-            self.folder / f"{partition}-{number:012}.checkpoint", snapshot.encode(checkpoint)
-        )
+        self._write(self.folder / f"{partition}-{number:012}.checkpoint", data)
         for path in older[_KEPT - 1 :]:
             path.unlink(missing_ok=True)
 
-    def load(self, partition: int) -> Snapshot | None:
-        """The newest checkpoint that is whole, or None if none was ever written here."""
-        self._remove_abandoned()
-        files = self._files(partition)
-        for path in files:
+    def read(self, partition: int) -> Iterator[tuple[str, bytes]]:
+        """Each file's name and contents, newest first."""
+        for path in self.files(partition):
             try:
-                return snapshot.decode(path.read_bytes())
-            except (DamagedSnapshotError, FileNotFoundError) as error:
+                yield str(path), path.read_bytes()
+            except OSError as error:
                 log.error("checkpoint %s is unusable: %s", path, error)
-            except NewerFormatError as error:
-                raise CheckpointError(f"cannot open checkpoint {path}: {error}") from None
-        if files:
-            raise CheckpointError(
-                f"every checkpoint of partition {partition} in {self.folder} is damaged: restore "
-                "them from a backup, or set a new `group` to start afresh"
-            )
-        return None
 
-    def _files(self, partition: int) -> list[Path]:
+    def files(self, partition: int) -> list[Path]:
         """Newest first."""
         return sorted(self.folder.glob(f"{partition}-{'[0-9]' * 12}.checkpoint"), reverse=True)
 

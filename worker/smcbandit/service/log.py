@@ -21,6 +21,9 @@ class Inputs(Protocol):
     def new_assignment(self) -> set[int] | None:
         """The partitions now owned, once for each rebalance. All are paused and need a seek."""
 
+    def partition_counts(self) -> list[int]:
+        """As last heard, or 0."""
+
     def has_committed(self, partition: int) -> bool: ...
 
     def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
@@ -34,7 +37,8 @@ class Inputs(Protocol):
     def progress(self, partitions: Collection[int]) -> dict[int, list[Progress]]:
         """With fresh end offsets."""
 
-    def commit(self, partition: int, offsets: Sequence[int]) -> None: ...
+    def commit(self, partition: int, offsets: Sequence[int]) -> None:
+        """Raises if the group has moved on without this member."""
 
 
 class Feed(Protocol):
@@ -50,8 +54,15 @@ class Feed(Protocol):
 class Outputs(Protocol):
     def send(self, topic: str, key: bytes | None, value: bytes | None) -> None: ...
 
-    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
-        """Returns the record's offset."""
+    def append(
+        self, topic: str, partition: int, records: Sequence[tuple[bytes, bytes | None]]
+    ) -> list[int]:
+        """Takes keys and values. Returns their offsets, once all sent so far is safe."""
+
+    def bounds(self, topic: str, partitions: Sequence[int]) -> list[tuple[int, int]]:
+        """Each one's first offset, and its end."""
+
+    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]: ...
 
     def check(self) -> None:
         """Raises if a send has been lost."""

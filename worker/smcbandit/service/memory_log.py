@@ -27,16 +27,25 @@ class MemoryLog:
     def start(self, topic: str) -> int:
         return self.end(topic) - len(self._topics[topic])
 
-    def read(self, topic: str, offset: int, count: int = RETAINED_RECORDS) -> list[PlainRecord]:
+    def since(self, topic: str, offset: int, count: int = RETAINED_RECORDS) -> list[PlainRecord]:
         newest_first = islice(reversed(self._topics[topic]), self.end(topic) - offset)
         return list(newest_first)[::-1][:count]
 
     def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
         self._topics[topic].append(PlainRecord(self.end(topic), self._clock(), key, value))
 
-    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
-        self.send(topic, key, value)
-        return self.end(topic) - 1
+    def append(
+        self, topic: str, partition: int, records: Sequence[tuple[bytes, bytes | None]]
+    ) -> list[int]:
+        for key, value in records:
+            self.send(topic, key, value)
+        return list(range(self.end(topic) - len(records), self.end(topic)))
+
+    def bounds(self, topic: str, partitions: Sequence[int]) -> list[tuple[int, int]]:
+        return [(self.start(topic), self.end(topic)) for _ in partitions]
+
+    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
+        return (record for record in self.since(topic, start) if record.offset < end)
 
     def check(self) -> None:
         """A send to memory cannot be lost."""
@@ -54,7 +63,7 @@ class MemoryFeed:
         self._log, self._topic, self._next = log, topic, 0
 
     def read(self, timeout_ms: int) -> Sequence[Record]:
-        records = self._log.read(self._topic, self._next)
+        records = self._log.since(self._topic, self._next)
         self._next, self.caught_up = self._log.end(self._topic), True
         return records
 
@@ -74,7 +83,7 @@ class MemoryInputs:
         for source in Input:
             if self._paused[source]:
                 continue
-            records = self._log.read(
+            records = self._log.since(
                 self._topics[source], self._positions[source], _RECORDS_PER_POLL
             )
             if records:
@@ -87,6 +96,9 @@ class MemoryInputs:
             return None
         self.settled, self._paused = True, [True, True]
         return {0}
+
+    def partition_counts(self) -> list[int]:
+        return [1, 1]
 
     def has_committed(self, partition: int) -> bool:
         return self._log.committed is not None

@@ -7,6 +7,7 @@ from prometheus_client.registry import Collector
 
 from smcbandit.service.report import PartitionReport, Report
 from smcbandit.stream.advice import Advice
+from smcbandit.wire.decisions import HOLDS
 from smcbandit.wire.records import Input
 from smcbandit.wire.rejections import Reason
 
@@ -55,10 +56,11 @@ def _worker_metrics(report: Report, hidden: int) -> Iterator[Metric]:
     for name, meaning, value in [
         ("ready", "1 while /readyz passes.", report.not_ready is None),
         ("decisions_total", "Decisions handed to Kafka.", report.decisions_sent),
-        ("checkpoint_failures_total", "Checkpoints not written.", report.checkpoint_failures),
         ("hidden_campaigns", "Campaigns left out to stay within metric_series.", hidden),
     ]:
         yield _family(name, meaning, "", [((), value)])
+    failures = (((store,), count) for store, count in report.checkpoint_failures.items())
+    yield _family("checkpoint_failures_total", "Checkpoints not written.", "store", failures)
 
 
 def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
@@ -78,6 +80,15 @@ def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]
         for reason in Reason
     )
     yield _family("rejected_events_total", "Events not counted.", "partition reason", rejected)
+    gaps = (
+        ((n, source.name.lower()), p.gaps[source]) for n, p in parts.items() for source in Input
+    )
+    yield _family(
+        "lost_records_total", "Records that retention took unread.", "partition input", gaps
+    )
+    holds = (((number, why), part.hold == why) for number, part in parts.items() for why in HOLDS)
+    yield _family("learning_held", "1 while the allocations are held.", "partition reason", holds)
+    yield each("model_errors_total", "Model updates that failed.", lambda p: p.model_errors)
     yield each("pending_impressions", "Impression ids held.", lambda p: p.pending_impressions)
     yield each(
         "unmatched_clicks", "Clicks awaiting their impression.", lambda p: p.unmatched_clicks

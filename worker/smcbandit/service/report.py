@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from smcbandit.service.shard import Shard
 from smcbandit.stream.advice import Advice
+from smcbandit.wire.decisions import Hold
 from smcbandit.wire.rejections import Reason
 
 
@@ -15,6 +16,9 @@ class PartitionReport(NamedTuple):
     pending_impressions: int
     unmatched_clicks: int
     rejected: dict[Reason, int]
+    gaps: list[int]  # records that retention took before they were read, by input
+    hold: Hold | None
+    model_errors: int
     advice: dict[str, Advice]
     published_ms: dict[str, int]
 
@@ -28,6 +32,9 @@ class PartitionReport(NamedTuple):
             pending_impressions=shard.task.join.pending,
             unmatched_clicks=state.join.num_waiting,
             rejected=dict(state.rejects.counts),
+            gaps=list(state.gaps),
+            hold=shard.task.learner.hold,
+            model_errors=sum(campaign.errors for campaign in state.campaigns.values()),
             advice={name: campaign.advice() for name, campaign in state.campaigns.items()},
             published_ms={name: last.decision.ts_ms for name, last in published.items()},
         )
@@ -38,4 +45,4 @@ class Report(NamedTuple):
     not_ready: str | None = "starting"  # why not
     partitions: Mapping[int, PartitionReport] = {}
     decisions_sent: int = 0
-    checkpoint_failures: int = 0
+    checkpoint_failures: Mapping[str, int] = {"disk": 0, "mirror": 0}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from smcbandit.service.mirror import Mirror
 from smcbandit.stream.publisher import Publisher
 from smcbandit.stream.task import Task
 from smcbandit.wire.decisions import Decision
@@ -12,17 +13,28 @@ from smcbandit.wire.records import Batch, Input, Progress
 class Shard:
     task: Task
     publisher: Publisher
+    mirror: Mirror
     origin: dict[str, str]
+    confirmed: bool = False  # by the group, since the claim
+    mirrored_offsets: list[int] | None = None
     saved_ms: int = 0
     tried_saving_ms: int = 0
     progress: list[Progress] | None = None  # at the last tick; None when the broker gave no answer
     heard: set[Input] = field(default_factory=set)  # the inputs read from since then
 
+    @property
+    def is_superseded(self) -> bool:
+        return self.mirror.rival_epoch >= self.mirror.epoch
+
+    @property
+    def may_publish(self) -> bool:
+        return self.confirmed and not self.is_superseded
+
     def consume(self, batch: Batch) -> None:
         self.heard.add(batch.source)
         self.task.consume(batch.source, batch.records)
 
-    def tick(self, wall_ms: int, progress: list[Progress] | None) -> list[Decision]:
+    def tick(self, wall_ms: int, progress: list[Progress] | None) -> None:
         self.task.tick(wall_ms, [self._caught_up(source, progress) for source in Input])
         self.progress, self.heard = progress, set()
         state, steward = self.task.state, self.task.steward
@@ -30,7 +42,12 @@ class Shard:
             self.tried_saving_ms = 0  # so that a restart holds a frozen campaign where it is now
         through_ms, caught_up = self.task.learned_through_ms, state.clock.caught_up
         steward.tick(wall_ms, through_ms, caught_up, self.publisher.current)
-        return self.publisher.due(state.campaigns, wall_ms, through_ms, caught_up)
+
+    def decisions(self, wall_ms: int) -> list[Decision]:
+        state, learner = self.task.state, self.task.learner
+        return self.publisher.due(
+            state.campaigns, wall_ms, learner.through_ms, state.clock.caught_up, learner.hold
+        )
 
     def tombstones(self, wall_ms: int) -> list[str]:
         config = self.task.config

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
 from smcbandit.service.log import Inputs, Outputs
+from smcbandit.service.mirror import Mirror
+from smcbandit.service.restore import CARRY_OVER, check_origin, find_checkpoint
 from smcbandit.service.settings import Settings
 from smcbandit.service.shard import Shard
 from smcbandit.stream.catalogue import Catalogue
+from smcbandit.stream.inheritance import Inheritance
 from smcbandit.stream.publisher import Publisher
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task
-from smcbandit.wire.codec import encode, latest_decisions
+from smcbandit.wire.codec import latest_decisions
 from smcbandit.wire.records import Input
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,9 @@ log = logging.getLogger(__name__)
 class Layout(NamedTuple):
     num_partitions: int
     identity: dict[str, str]  # a checkpoint's offsets mean nothing where any of this differs
+
+    def origin(self, partition: int) -> dict[str, str]:
+        return self.identity | {"partition": str(partition)}
 
 
 @dataclass
@@ -37,55 +43,68 @@ class Takeover:
         self, partitions: Collection[int], held: Mapping[int, Shard], wall_ms: int
     ) -> dict[int, Shard]:
         """Partitions already `held` keep their task, but another owner may have come between."""
-        # Read before claiming: a slow claimant must not build on a later claimant's epoch.
-        records = self.outputs.scan(self.settings.decisions.topic)
+        self.check_partition_count()
+        parts = {
+            number: (held[number].task, held[number].mirror)
+            if number in held
+            else self._open(number, wall_ms)
+            for number in sorted(partitions)
+        }
+        last_epochs = {number: mirror.claim() for number, (_, mirror) in parts.items()}
+        # Read after claiming, since an earlier owner publishes until it sees the claim.
+        records = self.outputs.scan(self.settings.decisions.topic) if parts else ()
         published, _ = latest_decisions(records, self.settings.decisions.format)
-        base = max((decision.epoch for decision in published.values()), default=0) + 1
         shards = {}
-        for partition in sorted(partitions):
-            config = self.settings.task_config(
-                partition, self.layout.num_partitions, self.catalogue
-            )
-            origin = self.layout.identity | {"partition": str(partition)}
-            if partition in held:
-                task = held[partition].task
-            else:
-                task = Task(self._restore(partition, origin, wall_ms), config)
-            self._seek(partition, task.state)
-            inherited = {key: value for key, value in published.items() if config.is_home(key)}
-            publisher = Publisher(config.publish, base + self._claim(partition, wall_ms), inherited)
-            shards[partition] = Shard(task, publisher, origin)
+        for number, (task, mirror) in parts.items():
+            inherited = {key: value for key, value in published.items() if task.config.is_home(key)}
+            if (
+                highest := max((each.epoch for each in inherited.values()), default=0)
+            ) >= mirror.epoch:
+                mirror.claim(above=highest)  # the state topic is newer than the decisions
+            self._seek(number, task.state)
+            inheritance = Inheritance(inherited, last_epochs[number], wall_ms)
+            publisher = Publisher(task.config.publish, mirror.epoch, inheritance)
+            shards[number] = Shard(task, publisher, mirror, self.layout.origin(number))
         return shards
 
-    def _restore(self, partition: int, origin: dict[str, str], wall_ms: int) -> TaskState:
+    def check_partition_count(self) -> None:
+        for topic, count in zip(self.settings.inputs, self.inputs.partition_counts(), strict=True):
+            if count > self.layout.num_partitions:
+                raise CheckpointError(
+                    f"topic {topic.topic!r} has grown from {self.layout.num_partitions} to {count} "
+                    "partitions, which moves campaigns away from their models. Give the "
+                    f"impressions, clicks and state topics equal counts, {CARRY_OVER}"
+                )
+
+    def _open(self, partition: int, wall_ms: int) -> tuple[Task, Mirror]:
         # Asked first, because an owner commits only after it has saved.
         was_read = self.inputs.has_committed(partition)
-        checkpoint = self.checkpoints.load(partition)
-        if checkpoint is None:
-            if was_read:
-                raise CheckpointError(
-                    f"group {self.settings.group!r} has read partition {partition} before, but "
-                    f"{self.checkpoints.folder} has no checkpoint of it: set `state_dir` to the "
-                    "folder that the group's workers use, or set a new `group` to start afresh"
-                )
-            return self._start_afresh(partition, wall_ms)
-        for what, value in origin.items():
-            if checkpoint.origin.get(what) != value:
-                raise CheckpointError(
-                    f"the checkpoint of partition {partition} in {self.checkpoints.folder} was "
-                    f"made with {what} {checkpoint.origin.get(what)}, and now it is {value}: "
-                    "connect to the same topics as before, or set a new `group` to start afresh"
-                )
-        state = checkpoint.state
-        log.info(
-            "partition %d: restored %d campaigns at offsets %s",
-            partition,
-            len(state.campaigns),
-            state.offsets,
-        )
-        return state
+        mirror = self._mirror(partition)
+        if checkpoint := find_checkpoint(partition, self.checkpoints, mirror):
+            check_origin(checkpoint.origin, self.layout.origin(partition))
+            state = checkpoint.state
+            counts = partition, len(state.campaigns), state.offsets
+            log.info("partition %d: restored %d campaigns at offsets %s", *counts)
+        elif was_read:
+            raise CheckpointError(
+                f"group {self.settings.group!r} has read partition {partition} before, but neither "
+                f"{self.checkpoints.folder} nor topic {self.settings.state.topic!r} has a "
+                "checkpoint of it: set `state_dir` and `state.topic` as they were, or set a new "
+                "`group` to start afresh"
+            )
+        else:
+            state = self._start_afresh(partition, wall_ms)
+        config = self.settings.task_config(partition, self.layout.num_partitions, self.catalogue)
+        return Task(state, config), mirror
+
+    def _mirror(self, partition: int) -> Mirror:
+        return Mirror(self.outputs, self.settings.state.topic, partition, self.settings.group)
 
     def _start_afresh(self, partition: int, wall_ms: int) -> TaskState:
+        # A partition that was added later has no past of its own, but its campaigns have.
+        first = self._mirror(0)
+        if next(first.checkpoints(), None):
+            check_origin(first.manifests[0].origin, self.layout.origin(0))
         earliest = self.inputs.offsets_at(partition, 0)
         offsets = self.inputs.offsets_at(partition, self.settings.start_time(wall_ms))
         log.info(
@@ -98,16 +117,11 @@ class Takeover:
 
     def _seek(self, partition: int, state: TaskState) -> None:
         reached = self.inputs.seek(partition, state.offsets)
-        for topic, wanted, offset in zip(self.settings.inputs, state.offsets, reached, strict=True):
-            if offset != wanted:
+        for source, topic in zip(Input, self.settings.inputs, strict=True):
+            if gap := abs(reached[source] - state.offsets[source]):
+                state.gaps[source] += gap
                 log.error(
                     "partition %d of %r no longer has offset %d: going on from %d, a gap of %d",
-                    *(partition, topic.topic, wanted, offset, abs(offset - wanted)),
+                    *(partition, topic.topic, state.offsets[source], reached[source], gap),
                 )
         state.offsets[:] = reached
-
-    def _claim(self, partition: int, wall_ms: int) -> int:
-        state, claim = self.settings.state, {"group": self.settings.group, "ts_ms": wall_ms}
-        return self.outputs.send_and_wait(
-            state.topic, partition, b"claim", encode(claim, state.format)
-        )

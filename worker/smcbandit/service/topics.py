@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kafka.admin import ConfigResource
 
+from smcbandit.service.restore import CARRY_OVER
 from smcbandit.service.settings import Settings
 from smcbandit.service.takeover import Layout
 from smcbandit.transport.connection import Connection, asking
@@ -57,11 +58,12 @@ def create_topics(
     return created
 
 
-def check_topics(connection: Connection, settings: Settings) -> Layout:
+def check_topics(connection: Connection, settings: Settings, check_keys: bool = True) -> Layout:
     """Raises one ValueError that names every problem, each with its fix."""
     cluster_id, existing = _describe(connection, settings)
     problems = _missing(settings, existing) + _unequal(settings, existing)
-    problems += _wrong_cleanup(settings, existing) + _misplaced(connection, settings, existing)
+    problems += _wrong_cleanup(settings, existing)
+    problems += _misplaced(connection, settings, existing) if check_keys else []
     if problems:
         raise ValueError("\n- ".join(["the topics are not ready:", *problems]))
     num_partitions = existing["impressions"].partitions
@@ -69,6 +71,13 @@ def check_topics(connection: Connection, settings: Settings) -> Layout:
     for section in ("impressions", "clicks"):
         identity[f"{section} topic id"] = existing[section].topic_id
     return Layout(num_partitions, identity)
+
+
+def count_partitions(connection: Connection, settings: Settings, section: str) -> int:
+    _, existing = _describe(connection, settings)
+    if section not in existing:
+        raise ValueError(f"topic {settings.topics[section].topic!r} does not exist")
+    return existing[section].partitions
 
 
 def _describe(connection: Connection, settings: Settings) -> tuple[str, dict[str, TopicInfo]]:
@@ -110,7 +119,7 @@ def _unequal(settings: Settings, existing: Mapping[str, TopicInfo]) -> list[str]
     listing = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
     return [
         f"the partition counts differ ({listing}), and a campaign needs the same partition in each:"
-        " use topics with equal counts. Adding partitions moves keys, so add them only when empty"
+        f" use topics with equal counts. If workers have run with another count, also {CARRY_OVER}"
     ]
 
 

@@ -7,11 +7,11 @@ from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
 from smcbandit.service.log import Inputs, Outputs
 from smcbandit.service.outbox import Outbox
 from smcbandit.service.report import PartitionReport, Report
+from smcbandit.service.saver import Saver
 from smcbandit.service.settings import Settings
 from smcbandit.service.shard import Shard
 from smcbandit.service.takeover import Layout, Takeover
 from smcbandit.service.throttle import Throttle
-from smcbandit.stream.snapshot import Snapshot
 from smcbandit.transport.connection import BrokerError
 from smcbandit.wire.records import Input, Progress
 
@@ -33,19 +33,17 @@ class Worker:
         """`clock` gives the wall time in milliseconds."""
         self.report = Report(alive_ms=clock())
         self._settings = settings
-        self._inputs = inputs
-        self._checkpoints = checkpoints
-        self._clock = clock
+        self._inputs, self._outputs, self._clock = inputs, outputs, clock
         self._catalogue = settings.catalogue()
         self._specs = outputs.follow(settings.campaigns.topic)
         self._takeover = Takeover(settings, layout, inputs, outputs, checkpoints, self._catalogue)
+        self._saver = Saver(checkpoints, inputs, clock)
         self._outbox = Outbox(settings, outputs)
         self._warnings = Throttle(4)
         self._shards: dict[int, Shard] = {}
         self._to_take: set[int] | None = None
         self._ticked_ms = 0
         self._in_trouble = False
-        self._checkpoint_failures = 0
 
     def run_once(self) -> None:
         """Outlasts trouble with the broker. After any other error, the worker must not go on."""
@@ -76,7 +74,6 @@ class Worker:
         ]
         if unsaved:
             raise CheckpointError(f"partitions {unsaved} will restart from an earlier checkpoint")
-        self._commit(list(self._shards))
 
     def _read(self) -> None:
         for batch in self._inputs.poll(_POLL_MS):
@@ -84,11 +81,11 @@ class Worker:
             self._steer(batch.partition)
         if (assigned := self._inputs.new_assignment()) is not None:
             for partition in self._shards.keys() - assigned:
-                self._save(partition, self._shards.pop(partition))
+                self._save(partition, self._shards.pop(partition), is_owned=False)
             self._to_take = assigned
-        # Until this succeeds, everything stays paused.
+        # Until this succeeds, all that is new stays paused.
         if self._to_take is not None and self._inputs.settled:
-            self._shards = self._takeover.take(self._to_take, self._shards, self._clock())
+            self._shards |= self._takeover.take(self._to_take, self._shards, self._clock())
             self._to_take, self._ticked_ms = None, 0
             log.info("working on partitions %s", sorted(self._shards))
 
@@ -104,77 +101,76 @@ class Worker:
     def _tick(self) -> None:
         try:
             progress = self._look()
-            now_ms = self._clock()
             for partition, shard in self._shards.items():
-                self._outbox.send_decisions(shard.tick(now_ms, progress[partition]))
-                self._outbox.send_tombstones(shard.tombstones(now_ms))
-                self._outbox.send_samples(
-                    partition, shard.task.state.rejects.take_samples(), now_ms
-                )
-                for campaign_id, notice in shard.task.steward.take_notices().items():
-                    log.warning("campaign %r %s", campaign_id, notice)
-                self._steer(partition)
+                self._tend(partition, shard, progress[partition])
+            if self._in_trouble:
+                log.info("Kafka is answering again")
+            self._in_trouble = False
         except BrokerError:
+            self._in_trouble = True
             for shard in self._shards.values():
                 shard.publisher.forget_published()
             raise
         finally:
-            self._save_due()
+            for partition, shard in self._shards.items():
+                if self._is_due(shard.tried_saving_ms, self._settings.checkpoint_interval):
+                    self._save(partition, shard)
             # Timed from the end, so that reading gets its turn however long a tick takes.
             self._ticked_ms = self._clock()
-        if self._in_trouble:
-            log.info("Kafka is answering again")
-        self._in_trouble = False
-        self._report(None)
+        waiting = [number for number, shard in self._shards.items() if not shard.may_publish]
+        self._report(f"the group has not confirmed partitions {waiting}" if waiting else None)
 
     def _look(self) -> dict[int, list[Progress]]:
         try:
             progress = self._inputs.progress(self._shards)
+            self._takeover.check_partition_count()
             self._read_specs(timeout_ms=0)
+            bounds = self._outputs.bounds(self._settings.state.topic, list(self._shards))
+            for shard, (_, end) in zip(self._shards.values(), bounds, strict=True):
+                if shard.mirror.watch(end):  # a zombie's decisions may lie over this worker's
+                    shard.publisher.forget_published()
         except BrokerError:
             for shard in self._shards.values():
                 shard.tick(self._clock(), None)  # an input that cannot be seen is not idle
             raise
         return progress
 
-    def _save_due(self) -> None:
-        due = [
-            partition
-            for partition, shard in self._shards.items()
-            if self._is_due(shard.tried_saving_ms, self._settings.checkpoint_interval)
-        ]
-        self._commit(
-            [partition for partition in due if self._save(partition, self._shards[partition])]
-        )
+    def _tend(self, partition: int, shard: Shard, progress: list[Progress]) -> None:
+        shard.tick(self._clock(), progress)
+        if shard.is_superseded:
+            self._dispute(partition, shard)
+        elif not shard.confirmed:
+            # A worker that was frozen before its claim may have the highest epoch and no right.
+            if shard.mirrored_offsets is None:
+                self._saver.save(partition, shard)
+            shard.confirmed = self._saver.commit(partition, shard)
+        if shard.may_publish:
+            self._outbox.send_from(partition, shard, self._clock())
+        self._steer(partition)
 
-    def _save(self, partition: int, shard: Shard) -> bool:
-        shard.tried_saving_ms = self._clock()
-        try:
-            self._checkpoints.save(partition, Snapshot(shard.origin, shard.task.state))
-        except OSError as error:
-            self._checkpoint_failures += 1
-            log.error("cannot checkpoint partition %d: %s", partition, error)
-            return False
-        shard.saved_ms = shard.tried_saving_ms
-        return True
+    def _dispute(self, partition: int, shard: Shard) -> None:
+        """Someone has claimed the partition since this worker did. Only the group can say who."""
+        if shard.confirmed:
+            log.warning("another worker has claimed partition %d", partition)
+            shard.mirror.give_way()
+            shard.confirmed = False
+        if shard.mirrored_offsets is None:
+            self._saver.save(partition, shard)
+        if self._saver.commit(partition, shard):
+            self._to_take = {partition, *(self._to_take or ())}
 
-    def _commit(self, partitions: list[int]) -> None:
-        """Committed offsets only serve lag monitors, so a failure here is no cause to stop."""
-        try:
-            for partition in partitions if self._inputs.settled else []:
-                self._inputs.commit(partition, self._shards[partition].task.state.offsets)
-        except BrokerError as error:
-            log.warning("%s", error)
+    def _save(self, partition: int, shard: Shard, is_owned: bool = True) -> bool:
+        # While Kafka is away, each try at it would hold the loop for its whole timeout.
+        reachable = not self._in_trouble
+        saved = self._saver.save(partition, shard, to_mirror=reachable and not shard.is_superseded)
+        if reachable and is_owned:
+            self._saver.commit(partition, shard)
+        return saved
 
     def _is_due(self, last_ms: int, interval_ms: int) -> bool:
         return not 0 <= self._clock() - last_ms < interval_ms  # a wall clock can be set back
 
     def _report(self, not_ready: str | None) -> None:
         partitions = {number: PartitionReport.of(shard) for number, shard in self._shards.items()}
-        self.report = Report(
-            self._clock(),
-            not_ready,
-            partitions,
-            self._outbox.decisions_sent,
-            self._checkpoint_failures,
-        )
+        sent, failures = self._outbox.decisions_sent, dict(self._saver.failures)
+        self.report = Report(self._clock(), not_ready, partitions, sent, failures)

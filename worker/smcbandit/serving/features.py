@@ -165,6 +165,19 @@ class Encoder:
     def add_level(self, name: str, level: str) -> None:
         self.levels[name][level] = self._new_column()
 
+    def remove_level(self, name: str, level: str) -> int:
+        """Returns its column. Those after it move down."""
+        removed = self.levels[name].pop(level)
+        self.num_columns -= 1
+        for columns in self.levels.values():
+            columns |= {each: column - (column > removed) for each, column in columns.items()}
+        for numeric in self.numerics.values():
+            numeric.column -= numeric.column > removed
+        for feature, time in self.times.items():
+            moved = [column - (column > removed) for column in time.columns]
+            self.times[feature] = Encoding(feature, time.kind, moved)
+        return removed
+
     def learn_scales(self, seen: Sequence[tuple[Segment, float]]) -> None:
         """Shows the unscaled numeric features some segments, each with its impressions."""
         for name, numeric in self.numerics.items():

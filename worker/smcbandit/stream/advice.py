@@ -1,11 +1,14 @@
 """What a campaign has to say: a decision without its numbering, and the filter's health."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from smcbandit.bandit.bandit import Bandit
 from smcbandit.bandit.posterior import Diagnostics, Estimate, estimates
+from smcbandit.serving.bounds import bounded
 from smcbandit.serving.draws import pack
 from smcbandit.wire.decisions import (
+    SERVED_STATES,
     Allocation,
     Arm,
     Draws,
@@ -66,3 +69,19 @@ class Belief(NamedTuple):
         )
         bandit.drop_outlook()
         return belief
+
+    @classmethod
+    def fallback(cls, bandit: Bandit, last: "Belief | None") -> "Belief":
+        """For a model that fails: the last shares as far as the arms' terms allow, or even ones."""
+        served = {name: own for name, own in bandit.terms().items() if own.state in SERVED_STATES}
+        last = last or cls({}, {}, None, 0.0, {}, [], None)
+        weights = [last.allocation.get(name, 0.0) - own.floor for name, own in served.items()]
+
+        def wins(arms: Sequence[int]) -> list[float]:
+            own = [max(weights[arm], 1e-9) for arm in arms]
+            return [weight / sum(own) for weight in own]
+
+        floors, caps = [own.floor for own in served.values()], [own.cap for own in served.values()]
+        allocation = dict(zip(served, bounded(wins, floors, caps), strict=True))
+        leader = max(allocation, key=allocation.__getitem__, default=None)
+        return last._replace(leader=leader, allocation=allocation, segments=[], draws=None)

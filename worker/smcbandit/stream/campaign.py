@@ -1,5 +1,7 @@
 """One campaign: its exact totals, its model, and what the model last said."""
 
+import copy
+import traceback
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,6 +9,7 @@ from smcbandit.bandit.bandit import Bandit, SegmentCount
 from smcbandit.bandit.posterior import Estimate
 from smcbandit.serving.terms import terms_for
 from smcbandit.stream.advice import Advice, Belief
+from smcbandit.stream.click_feed import RecentRate
 from smcbandit.stream.delivery import Delivery
 from smcbandit.stream.holdout import Comparison
 from smcbandit.wire.decisions import SERVED_STATES, UNSERVED_STATUSES, Arm, Status
@@ -21,6 +24,7 @@ class Totals:
     impressions: int = 0
     clicks: int = 0
     last_seen_ms: int = 0
+    recent: RecentRate = field(default_factory=RecentRate)
 
 
 @dataclass
@@ -33,11 +37,15 @@ class Campaign:
     delivery: Delivery = field(default_factory=Delivery)
     deleted_ms: int = 0  # the last deletion of its id before it opened
     spec_error: str | None = None
+    errors: int = 0  # in its model
+    levels_seen_ms: dict[str, dict[str, int]] = field(default_factory=dict)  # discovered ones
 
     def __post_init__(self) -> None:
         self._belief: Belief | None = None
         self._advice: Advice | None = None
+        self._last_belief: Belief | None = None
         self.needs_audit = False
+        self.unreported_error: str | None = None
 
     @property
     def status(self) -> Status:
@@ -79,10 +87,26 @@ class Campaign:
         self._advice = None
 
     def learn(self, ts_ms: int, counts: list[SegmentCount], pool_for_ms: int) -> None:
-        if self.is_learning:
+        """If the model fails, it is left as it was, so that one campaign cannot stop the rest."""
+        if not self.is_learning:
+            return
+        before, self.learned_ms = copy.deepcopy(self.bandit.model), ts_ms
+        try:
             self.bandit.learn(ts_ms, counts, pool_for_ms)
-            self.learned_ms = ts_ms
-            self.changed()
+        except Exception as error:
+            self.bandit.model = before
+            self._note_failure("update", error)
+        for name, level in (value for count in counts for value in count[1]):
+            if name in self.bandit.encoder.discovering:
+                self.levels_seen_ms.setdefault(name, {})[str(level)] = ts_ms
+        self.changed()
+
+    def forget_levels(self, unseen_since_ms: int) -> None:
+        for name, seen in self.levels_seen_ms.items():
+            for level in [level for level, ts_ms in seen.items() if ts_ms < unseen_since_ms]:
+                del seen[level]
+                self.bandit.forget_level(name, level)
+                self.changed()
 
     def age(self, now_ms: int) -> None:
         if self.learned_ms and now_ms - self.learned_ms >= _STALE_AFTER_MS:
@@ -107,7 +131,11 @@ class Campaign:
 
     def belief(self) -> Belief:
         if self._belief is None:
-            self._belief = Belief.of(self.bandit)
+            try:
+                self._belief = self._last_belief = Belief.of(self.bandit)
+            except Exception as error:
+                self._note_failure("allocation", error)
+                self._belief = Belief.fallback(self.bandit, self._last_belief)
         return self._belief
 
     def advice(self) -> Advice:
@@ -132,6 +160,11 @@ class Campaign:
                 diagnostics=bandit.diagnostics(),
             )
         return self._advice
+
+    def _note_failure(self, what: str, error: Exception) -> None:
+        self.errors += 1
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        self.unreported_error = f"failed an {what}: {error!r} in {place.name}, line {place.lineno}"
 
     def _pinned(self) -> str | None:
         arms = self.bandit.spec.arm_specs(self.bandit.arms)

@@ -128,6 +128,8 @@ class Catalogue:
             raise ValueError(f"a spec has {len(spec.arms)} arms; see limits.arms_per_campaign")
         if any(len(arm) > limits.id_length for arm in spec.arm_ids):
             raise ValueError("a spec has an arm with too long an id; see limits.id_length")
+        if len(spec.features) > limits.features:
+            raise ValueError(f"a spec has {len(spec.features)} features; see limits.features")
         columns = Encoder.of(spec.features).num_columns
         if model_bytes(spec, max(len(spec.arms), 1), columns) > limits.model_bytes:
             raise ValueError("a spec makes too large a model; see limits.model_bytes")

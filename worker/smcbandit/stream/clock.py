@@ -75,11 +75,15 @@ class PartitionClock:
         first, second = self.inputs
         self.watermark_ms = max(self.watermark_ms, min(first.time_ms, second.time_ms))
 
-    def pass_idle_inputs(self) -> None:
-        """Call after each look. An idle input vouches only for what was read before that look."""
-        for clock, other_ms in zip(self.inputs, self._times_at_last_look[::-1], strict=True):
+    def pass_idle_inputs(self, grace_ms: tuple[int, int]) -> None:
+        """Call after each look. An idle input vouches only for what was read before that look.
+
+        Time passes an idle input only to within its `grace_ms` of the other.
+        """
+        others_ms = self._times_at_last_look[::-1]
+        for clock, other_ms, own_grace_ms in zip(self.inputs, others_ms, grace_ms, strict=True):
             if clock.idle:
-                self.watermark_ms = max(self.watermark_ms, other_ms)
+                self.watermark_ms = max(self.watermark_ms, other_ms - own_grace_ms)
         self._times_at_last_look = [clock.time_ms for clock in self.inputs]
 
     def learning_time(self, wall_ms: int) -> int:

@@ -17,6 +17,7 @@ class JoinSettings(Struct, frozen=True):
     early_click: Duration = Duration.parse("5m")
     clock_skew: Duration = Duration.parse("1h")
     idle_after: Duration = Duration.parse("30s")
+    click_outage: Duration = Duration.parse("2h")
 
 
 class PublishSettings(Struct, frozen=True):

@@ -30,6 +30,8 @@ class Intake:
         """The events that are fit to join. Records before the next offset are passed over."""
         in_time: list[Event] = []
         offsets, skew_ms = self._state.offsets, self._settings.clock_skew
+        counts = self._state.rejects.counts
+        strays_before = counts.get(Reason.WRONG_PARTITION, 0)
         for record in records:
             if record.offset < offsets[self._source]:
                 continue
@@ -41,6 +43,8 @@ class Intake:
                 self._previous_ms = event.ts_ms
                 self._quarantine.screen(event, skew_ms, cleared, refused)
             in_time += self._keep_time(cleared, refused)
+        strays = counts.get(Reason.WRONG_PARTITION, 0) - strays_before
+        self._state.strays[self._source].add(strays, len(in_time))
         return in_time
 
     def has_waited_enough(self, wall_ms: int) -> bool:

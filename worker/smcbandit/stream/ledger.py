@@ -6,7 +6,7 @@ delay curve, and a click releases what is left of its own. Either way it comes t
 
 import heapq
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +19,8 @@ STRIDE_S = 60  # a backlog is learned in steps of this much event time
 class Step(NamedTuple):
     ts_ms: int
     counts: dict[int, tuple[float, int]]  # cell: exposure, clicks
-    fresh: set[int]  # the cells that have a first instalment in it
+    fresh: dict[int, int]  # cell: the impressions that have their first instalment in it
+    has_timely_click: bool  # and not only stragglers
 
 
 @dataclass
@@ -78,7 +79,8 @@ class Ledger:
     def _release(self, delays_s: list[int]) -> Step:
         instalments: dict[int, int] = defaultdict(int, self.overdue)
         clicks: dict[int, int] = defaultdict(int)
-        fresh, self.overdue = set(self.overdue), {}
+        fresh = Counter({cell: -(-count // INSTALMENTS) for cell, count in self.overdue.items()})
+        self.overdue, is_timely = {}, False
         for index, delay in enumerate(delays_s):
             start = bisect_left(self.seconds, self.cursors[index])
             self.cursors[index] = max(self.cursors[index], self.time_s - delay)
@@ -88,12 +90,13 @@ class Ledger:
                 if index == 0:
                     fresh.update(self.unclicked[second])
         while self.clicks and self.clicks[0][0] < self.time_s:
-            _, second, cell = heapq.heappop(self.clicks)
+            due, second, cell = heapq.heappop(self.clicks)
             if second >= self.cursors[0]:
                 # It waits for its second's first instalment, which has the other arms' exposure.
                 heapq.heappush(self.clicks, (second + delays_s[0], second, cell))
                 continue
             clicks[cell] += 1
+            is_timely |= due >= self.time_s - 2 * STRIDE_S
             instalments[cell] += INSTALMENTS - self._released(second)
             if second >= self.cursors[-1]:
                 self.unclicked[second][cell] -= 1
@@ -106,4 +109,4 @@ class Ledger:
             for cell, count in instalments.items()
             if count or clicks[cell]
         }
-        return Step(1000 * self.time_s, counts, fresh)
+        return Step(1000 * self.time_s, counts, fresh, is_timely)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from smcbandit.stream.advice import Advice
 from smcbandit.stream.campaign import Campaign
 from smcbandit.stream.config import PublishSettings
-from smcbandit.wire.decisions import Allocation, Decision
+from smcbandit.stream.inheritance import Inheritance
+from smcbandit.wire.decisions import Allocation, Decision, Hold
 
 MATERIAL_CHANGE = 0.01  # the share of traffic that would move
 MINOR_CHANGE_INTERVALS = 10  # totals and estimates are at most this many intervals old
@@ -21,16 +22,15 @@ class Published(NamedTuple):
 
 
 class Publisher:
-    def __init__(
-        self, settings: PublishSettings, epoch: int, inherited: Mapping[str, Decision]
-    ) -> None:
+    def __init__(self, settings: PublishSettings, epoch: int, inherited: Inheritance) -> None:
         self._settings = settings
         self._epoch = epoch
         self._sequence = 0
-        self._inherited = dict(inherited)
+        self._hold: Hold | None = None
+        self._inherited = inherited
         self.published: dict[str, Published] = {}
         self._on_topic: dict[str, int | None] = {  # when an earlier owner published, if one did
-            campaign_id: decision.ts_ms for campaign_id, decision in inherited.items()
+            campaign_id: decision.ts_ms for campaign_id, decision in inherited.decisions.items()
         }
         self._buried: dict[str, int] = {}  # kept while the tombstone's send may still fail
 
@@ -47,7 +47,7 @@ class Publisher:
             campaign_id
             for campaign_id, inherited_ms in self._on_topic.items()
             if campaign_id not in campaigns
-            and campaign_id not in self._inherited
+            and campaign_id not in self._inherited.decisions
             and (inherited_ms is None or is_over(campaign_id, inherited_ms))
         ]
         self._buried = {k: ms for k, ms in self._buried.items() if wall_ms - ms < _SEND_FAILS_MS}
@@ -58,21 +58,24 @@ class Publisher:
         return gone
 
     def due(
-        self, campaigns: Mapping[str, Campaign], wall_ms: int, through_ms: int, caught_up: bool
+        self,
+        campaigns: Mapping[str, Campaign],
+        wall_ms: int,
+        through_ms: int,
+        caught_up: bool,
+        hold: Hold | None = None,
     ) -> list[Decision]:
-        # A restored model is behind the last owner's, so that owner's word stands for a while.
-        self._inherited = {
-            campaign_id: decision
-            for campaign_id, decision in self._inherited.items()
-            if not caught_up and decision.data_through_ms > through_ms
-        }
+        self._inherited.outgrow(campaigns, through_ms, caught_up)
+        if hold != self._hold:
+            self._hold = hold
+            self.published.clear()
         due = [
             self._publish(decision, None, wall_ms)
-            for campaign_id, decision in self._inherited.items()
+            for campaign_id, decision in self._inherited.worth_repeating().items()
             if self._needs_refresh(campaign_id, wall_ms)
         ]
         for campaign_id, campaign in campaigns.items():
-            if campaign_id in self._inherited or not (
+            if campaign_id in self._inherited.decisions or not (
                 campaign.totals or campaign.status != "active"
             ):
                 continue
@@ -116,6 +119,7 @@ class Publisher:
             epoch=self._epoch,
             sequence=self._sequence,
             ts_ms=wall_ms,
+            hold=self._hold,
             expires_ms=wall_ms + self._settings.expires_after,
         )
         self.published[decision.campaign_id] = Published(decision, advice)

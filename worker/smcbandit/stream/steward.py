@@ -65,6 +65,11 @@ class Steward:
             campaign.enter(phase)
             if reopened:
                 self._follow(campaign_id, campaign)
+            if campaign.unreported_error:
+                self._notices[campaign_id], campaign.unreported_error = (
+                    campaign.unreported_error,
+                    None,
+                )
             if campaign.needs_audit:
                 self._audit(campaign, published(campaign_id) if is_live else None, wall_ms)
         if event_ms >= self._swept_ms + _SWEEP_MS:
@@ -135,7 +140,7 @@ class Steward:
             campaign.changed()
 
     def _sweep(self, unseen_since_ms: int) -> None:
-        """Discovered campaigns and idle arms leave, once long unseen."""
+        """Discovered campaigns, idle arms and discovered levels leave, once long unseen."""
         leaving = set()
         for campaign_id, campaign in self._campaigns.items():
             unseen = {k for k, own in campaign.totals.items() if own.last_seen_ms < unseen_since_ms}
@@ -143,6 +148,7 @@ class Steward:
                 continue
             if len(unseen) < len(campaign.totals):
                 self._forget_arms(campaign_id, campaign, unseen & campaign.bandit.idle)
+                campaign.forget_levels(unseen_since_ms)
             elif not self._config.catalogue.is_declared(campaign_id):
                 leaving.add(campaign_id)
         self._forget(leaving)

@@ -82,13 +82,18 @@ class GroupReader:
         assigned = self._consumer.assignment()
         self._consumer.pause(*assigned)
         partitions = {int(part.partition) for part in assigned}
-        if len(assigned) != len(partitions) * len(self._topics):
+        # Unequal counts are the worker's to explain.
+        is_paired = len(assigned) == len(partitions) * len(self._topics)
+        if not is_paired and len(set(self.partition_counts())) == 1:
             raise ValueError(
                 f"group {self._group!r} has not given this worker the same partitions of "
-                f"{' and '.join(self._topics)}: the topics need equal partition counts, and the "
-                "group must hold only smcbandit workers"
+                f"{' and '.join(self._topics)}: the group must hold only smcbandit workers"
             )
         return partitions
+
+    def partition_counts(self) -> list[int]:
+        with asking("count the partitions"):
+            return [len(self._consumer.partitions_for_topic(topic)) for topic in self._topics]
 
     def has_committed(self, partition: int) -> bool:
         with asking("read the group's offsets"):
@@ -155,6 +160,7 @@ class GroupReader:
             partition_assignment_strategy=[RangePartitionAssignor],
             auto_offset_reset="none",
             isolation_level="read_committed",
+            metadata_max_age_ms=10_000,  # so that added partitions are noticed soon
             session_timeout_ms=self._session_timeout_ms,
             heartbeat_interval_ms=min(3000, self._session_timeout_ms // 3),
         )

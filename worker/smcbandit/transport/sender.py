@@ -2,11 +2,12 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from smcbandit.transport.connection import TIMEOUT_MS, BrokerError, Connection, asking
 from smcbandit.transport.follower import Follower
+from smcbandit.transport.ranges import RangeReader
 from smcbandit.transport.scan import scan
 from smcbandit.wire.records import Record
 
@@ -23,17 +24,27 @@ class Sender:
         self._in_flight: deque[tuple[Any, int]] = deque()
         self._bytes = 0
         self._broken = False
+        self._ranges = RangeReader(connection)
         self._followers: list[Follower] = []
 
     def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
         """Raises BrokerError if this record cannot be queued, or an earlier one was lost."""
         self._queue(topic, key, value, partition=None)
 
-    def send_and_wait(self, topic: str, partition: int, key: bytes, value: bytes) -> int:
-        """Returns the record's offset."""
-        future = self._queue(topic, key, value, partition)
+    def append(
+        self, topic: str, partition: int, records: Sequence[tuple[bytes, bytes | None]]
+    ) -> list[int]:
+        """Takes keys and values. Returns their offsets, once all sent so far is safe."""
+        futures = [self._queue(topic, key, value, partition) for key, value in records]
+        self.flush()
         with asking(f"write to topic {topic!r}"):
-            return int(future.get(timeout=TIMEOUT_MS / 1000).offset)
+            return [int(future.get(timeout=0).offset) for future in futures]
+
+    def bounds(self, topic: str, partitions: Sequence[int]) -> list[tuple[int, int]]:
+        return self._ranges.bounds(topic, partitions)
+
+    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
+        return self._ranges.read(topic, partition, start, end)
 
     def scan(self, topic: str) -> Iterator[Record]:
         return (record for _, record in scan(self._connection, topic))
@@ -66,6 +77,7 @@ class Sender:
                 raise BrokerError(f"a write was lost: {future.exception}")
 
     def close(self) -> None:
+        self._ranges.close()
         for follower in self._followers:
             follower.close()
         try:

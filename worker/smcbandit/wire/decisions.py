@@ -9,7 +9,12 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 Allocation = dict[str, Probability]
 ArmState = Literal["active", "pinned", "paused", "retired", "idle"]
 Status = Literal["active", "frozen", "paused", "scheduled", "ended"]
+Hold = Literal["clicks_silent", "misplaced_keys"]
 
+HOLDS: dict[Hold, str] = {
+    "clicks_silent": "impressions flow, but the clicks that they should bring have stopped",
+    "misplaced_keys": "a producer is putting many events on the wrong partitions",
+}
 SERVED_STATES = ("active", "pinned")
 UNSERVED_STATUSES = ("paused", "scheduled")
 
@@ -101,6 +106,7 @@ class Decision(Struct):
         Probability, Meta(description="The share of recent traffic not served as published.")
     ] = 0.0
     spec_error: Annotated[str | None, Meta(description="Why its newest spec is not in use.")] = None
+    hold: Annotated[Hold | None, Meta(description="Why the worker has stopped learning.")] = None
 
     @property
     def rank(self) -> tuple[int, int]:

@@ -16,6 +16,8 @@ def is_prefix(key: str) -> bool:
 
 def longest_prefix(campaign_id: str, keys: Collection[str]) -> str | None:
     """The most specific of `keys` that ends in `*` and matches."""
+    if not keys:
+        return None
     candidates = (campaign_id[:end] + "*" for end in range(len(campaign_id), -1, -1))
     return next((key for key in candidates if key in keys), None)
 

@@ -14,6 +14,7 @@ class Limits(Struct, frozen=True):
     events_per_record: Count = 10_000
     id_length: Count = 256
     arms_per_campaign: Count = 500
+    features: Count = 64
     levels_per_feature: Count = 64
     idle_time: Duration = Duration.parse("7d")
     # The rest are for each partition.

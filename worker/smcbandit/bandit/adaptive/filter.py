@@ -75,6 +75,10 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
         self.gaussians.add_column(SHARED_CONTEXT_SD**2, self.hyper.context_spread**2)
         self.pool = self.pool.with_column()
 
+    def remove_column(self, column: int) -> None:
+        self.gaussians.remove_column(column)
+        self.pool = Pool.empty(self.gaussians)
+
     def step(
         self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
     ) -> None:
@@ -94,6 +98,10 @@ class AdaptiveFilter(Struct, tag="adaptive", eq=False):
             self._absorb(self.round, arms[part], rows[part], counts[part])
         self.horizon.add(now_ms, float(counts[:, 1].sum()))
         self.steps += 1
+        if not np.isfinite(
+            sum(block.sum() for block in (*self.gaussians.blocks, self.log_weights))
+        ):
+            raise FloatingPointError("the filter has a value that is not finite")
 
     def draw(self, noise: Floats) -> Floats:
         """(draws, 1 + arms, columns) from (draws, noise_size): shared, then each arm's own."""

@@ -69,6 +69,19 @@ class Gaussians:
         self.shared_covariance[:, -1, -1] = shared_variance
         self.residual[:, :, -1, -1] = arm_variance[:, None]
 
+    def remove_column(self, column: int) -> None:
+        """The arms first stop leaning on its shared coefficient, which leaves their doubt whole."""
+        entry, size = LEVEL + column, self.shared_mean.shape[1]
+        kept = np.arange(size) != entry
+        transition = np.tile(np.diag(kept * 1.0), (len(self.shared_mean), 1, 1))
+        shift = np.zeros_like(self.shared_mean)
+        self.drift_shared(transition, shift, noise=shift + ~kept)
+        self.shared_mean = _shrink(self.shared_mean, entry, 1)
+        self.shared_covariance = _shrink(self.shared_covariance, entry, 1, 2)
+        self.offset = _shrink(self.offset, column, 2)
+        self.loading = _shrink(_shrink(self.loading, column, 2), entry, 3)
+        self.residual = _shrink(self.residual, column, 2, 3)
+
     def copy_particles(self, sources: Ints, targets: Ints) -> None:
         for block in self.blocks:
             block[targets] = block[sources]
@@ -101,6 +114,12 @@ class Gaussians:
 
 def _grow(array: Floats, *axes: int) -> Floats:
     return np.pad(array, [(0, int(axis in axes)) for axis in range(array.ndim)])
+
+
+def _shrink(array: Floats, index: int, *axes: int) -> Floats:
+    for axis in axes:
+        array = np.delete(array, index, axis)
+    return np.ascontiguousarray(array)
 
 
 def _diagonal(matrices: Floats) -> Floats:

@@ -78,6 +78,12 @@ class Cloud:
         effects = self.spreads[:, -1:] * rng.standard_normal((count, num_arms))
         self.effects = np.concatenate([self.effects, effects[:, :, None]], axis=2)
 
+    def remove_column(self, column: int) -> None:
+        del self.priors[column]
+        self.shared = np.delete(self.shared, column, axis=1)
+        self.spread_scores = np.delete(self.spread_scores, column, axis=1)
+        self.effects = np.delete(self.effects, column, axis=2)
+
     def add_arm(self, rng: np.random.Generator) -> None:
         effects = self.spreads * rng.standard_normal(self.shared.shape)
         self.effects = np.concatenate([self.effects, effects[:, None]], axis=1)

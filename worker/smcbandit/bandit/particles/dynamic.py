@@ -32,6 +32,10 @@ class DynamicFilter(ParticleFilter, tag="dynamic", kw_only=True):
         self._end_round()
         super().add_column(feature)
 
+    def remove_column(self, column: int) -> None:
+        self._end_round()
+        super().remove_column(column)
+
     def add_arm(self, prior: Mixture | None) -> None:
         self._end_round()
         super().add_arm(prior)

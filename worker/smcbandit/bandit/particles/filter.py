@@ -68,6 +68,13 @@ class ParticleFilter(Struct, eq=False, kw_only=True):
         )
         self.history = self.history.with_column()
 
+    def remove_column(self, column: int) -> None:
+        self.cloud.remove_column(column)
+        self.history = self.history.without_column(column)
+        self.rules = [
+            rule._replace(column=rule.column - (rule.column > column)) for rule in self.rules
+        ]
+
     def add_arm(self, prior: Mixture | None) -> None:
         self.cloud.add_arm(self.rng)
         if prior:

@@ -43,6 +43,11 @@ class History:
     def with_column(self) -> "History":
         return History(self.arms, np.pad(self.rows, ((0, 0), (0, 1))), self.counts)
 
+    def without_column(self, column: int) -> "History":
+        """The counts that used it go too, since nothing would be left to explain them."""
+        kept = self.rows[:, column] == 0
+        return History(self.arms[kept], np.delete(self.rows[kept], column, 1), self.counts[kept])
+
     def without_arm(self, arm: int) -> "History":
         kept = self.arms != arm
         arms = self.arms[kept]

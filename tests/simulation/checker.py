@@ -1,0 +1,69 @@
+"""Judges a run from its topics alone, with none of the worker's code."""
+
+import json
+from collections import Counter
+
+import msgpack
+
+
+class BrokenPromiseError(AssertionError):
+    pass
+
+
+def naive_count(impression_records, click_records):
+    def events(records):
+        decoded = (msgpack.unpackb(record.value) for record in records)
+        return [event for value in decoded for event in (value if type(value) is list else [value])]
+
+    arms = {(e["campaign_id"], e["impression_id"]): e["arm_id"] for e in events(impression_records)}
+    clicked = {(e["campaign_id"], e["impression_id"]) for e in events(click_records)} & arms.keys()
+    shown, clicks = (Counter((key[0], arms[key]) for key in keys) for keys in (arms, clicked))
+    return {cell: (shown[cell], clicks[cell]) for cell in shown}
+
+
+def totals_in(decisions):
+    return {
+        (decision["campaign_id"], name): (arm["impressions"], arm["clicks"])
+        for decision in decisions
+        for name, arm in decision["arms"].items()
+    }
+
+
+def rank(decision):
+    return decision["epoch"], decision["sequence"]
+
+
+class Checker:
+    """A client that runs from the start, and sees every record."""
+
+    def __init__(self):
+        self.ruling, self._known, self._ids, self._claimed = {}, {}, {}, {}
+
+    def observe(self, topic, partition, record):
+        if topic == "smcbandit-state" and record.key.endswith(b"/claim"):
+            epoch = json.loads(record.value)["base"] + record.offset
+            self._claimed[partition] = max(self._claimed.get(partition, 0), epoch)
+        if topic != "decisions":
+            return
+        if record.value is None:
+            raise BrokenPromiseError(f"{record.key} was deleted")
+        decision = msgpack.unpackb(record.value)
+        campaign = decision["campaign_id"]
+        if self._ids.setdefault((campaign, decision["decision_id"]), decision) != decision:
+            raise BrokenPromiseError(f"two decisions have the id {decision['decision_id']}")
+        if campaign in self.ruling and rank(decision) < rank(self.ruling[campaign]):
+            return
+        self.ruling[campaign], totals = decision, totals_in([decision])
+        for cell, known in self._known.items():
+            now = totals.get(cell, (0, 0))
+            if cell[0] == campaign and (now[0] < known[0] or now[1] < known[1]):
+                raise BrokenPromiseError(f"the client went back from {known} to {now} for {cell}")
+        # What an owner had in flight when the next one claimed, that one cannot know of.
+        if decision["epoch"] >= self._claimed.get(partition, 0):
+            self._known |= totals
+
+    def conclude(self, expected, compacted_decisions):
+        fresh = [msgpack.unpackb(record.value) for record in compacted_decisions]
+        for who, decisions in (("running", self.ruling.values()), ("new", fresh)):
+            if (found := totals_in(decisions)) != expected:
+                raise BrokenPromiseError(f"a {who} client has {found}, and not {expected}")

@@ -1,0 +1,157 @@
+"""A fake Kafka: partitions with compaction, one consumer group, and a port for each worker."""
+
+from collections import defaultdict
+
+from smcbandit.service.memory_log import MemoryLog
+from smcbandit.transport.connection import BrokerError
+from smcbandit.transport.partitioning import home_partition
+from smcbandit.wire.records import Batch, Input, PlainRecord, Progress
+
+INPUTS = ("impressions", "clicks")
+
+
+class Cluster:
+    def __init__(self, partitions, clock, on_append):
+        self.partitions, self._clock, self._on_append = partitions, clock, on_append
+        self.logs, self.ends = defaultdict(list), defaultdict(int)
+        self.is_down = False
+        self.members, self.generation, self.committed = [], 0, {}
+
+    def append(self, topic, partition, key, value):
+        if partition is None:
+            partition = home_partition(key.decode(), self.partitions)
+        record = PlainRecord(self.ends[topic, partition], self._clock(), key, value)
+        self.logs[topic, partition].append(record)
+        self.ends[topic, partition] += 1
+        self._on_append(topic, partition, record)
+        return record.offset
+
+    def records(self, topic):
+        return [record for n in range(self.partitions) for record in self.logs[topic, n]]
+
+    def compact(self, topic):
+        """As hard as Kafka ever may: tombstones go too."""
+        for partition in range(self.partitions):
+            last = {record.key: record for record in self.logs[topic, partition]}
+            self.logs[topic, partition] = sorted(r for r in last.values() if r.value is not None)
+
+    def set_membership(self, port, is_member):
+        if (port in self.members) != is_member:
+            (self.members.append if is_member else self.members.remove)(port)
+            self.generation += 1
+
+    def share_of(self, port):
+        return set(range(self.members.index(port), self.partitions, len(self.members)))
+
+
+class Port:
+    """One worker's `Inputs` and `Outputs`. Every call passes `fault`, which may do anything."""
+
+    def __init__(self, cluster, rng, fault):
+        self._cluster, self._rng, self._fault = cluster, rng, fault
+        self.settled, self._generation = False, None
+        self._positions, self._running = {}, set()
+        self._unsent, self._lost = [], False
+
+    def _call(self):
+        self._fault()
+        if self._cluster.is_down:
+            self._lost |= bool(self._unsent)
+            self._unsent = []
+            raise BrokerError("the broker is away")
+
+    def deliver(self):
+        while self._unsent:
+            self._call()
+            self._cluster.append(*self._unsent.pop(0))
+
+    def poll(self, timeout_ms):
+        self._call()
+        self.deliver()
+        # A member that has been dropped can go on getting records for a while.
+        if self._generation != self._cluster.generation and self._rng.random() < 0.6:
+            self._cluster.set_membership(self, True)
+            self.settled, self._running = False, set()
+        batches = []
+        for partition, source in self._rng.permutation(sorted(self._running)).tolist():
+            start, log = (
+                self._positions[partition, source],
+                self._cluster.logs[INPUTS[source], partition],
+            )
+            if records := log[start : start + self._rng.integers(1, 60)]:
+                self._positions[partition, source] += len(records)
+                batches.append(Batch(partition, Input(source), records))
+        return batches
+
+    def new_assignment(self):
+        if self.settled or self not in self._cluster.members:
+            return None
+        self.settled, self._generation = True, self._cluster.generation
+        return self._cluster.share_of(self)
+
+    def partition_counts(self):
+        return [self._cluster.partitions] * 2
+
+    def has_committed(self, partition):
+        self._call()
+        return partition in self._cluster.committed
+
+    def offsets_at(self, partition, ts_ms):
+        self._call()
+        return [sum(r.timestamp < ts_ms for r in self._cluster.logs[t, partition]) for t in INPUTS]
+
+    def seek(self, partition, offsets):
+        self._call()
+        self._positions |= {(partition, source): offsets[source] for source in Input}
+        return list(offsets)
+
+    def set_paused(self, partition, source, paused):
+        (self._running.discard if paused else self._running.add)((partition, int(source)))
+
+    def progress(self, partitions):
+        self._call()
+        ends = self._cluster.ends
+        return {
+            p: [Progress(self._positions[p, n], ends[INPUTS[n], p]) for n in Input]
+            for p in partitions
+        }
+
+    def commit(self, partition, offsets):
+        self._call()
+        if self._generation != self._cluster.generation:
+            raise BrokerError("the group has moved on")
+        self._cluster.committed[partition] = list(offsets)
+
+    def send(self, topic, key, value):
+        self._fault()
+        self._unsent.append((topic, None, key, value))
+
+    def check(self):
+        lost, self._lost = self._lost, False
+        if lost:
+            raise BrokerError("a write was lost")
+
+    def append(self, topic, partition, records):
+        self.deliver()
+        self.check()
+        offsets = []
+        for key, value in records:
+            self._call()
+            offsets.append(self._cluster.append(topic, partition, key, value))
+        self._call()  # the answer can be lost too
+        return offsets
+
+    def bounds(self, topic, partitions):
+        self._call()
+        return [(0, self._cluster.ends[topic, partition]) for partition in partitions]
+
+    def read(self, topic, partition, start, end):
+        self._call()
+        return iter([r for r in self._cluster.logs[topic, partition] if start <= r.offset < end])
+
+    def scan(self, topic):
+        self._call()
+        return iter(self._cluster.records(topic))
+
+    def follow(self, topic):
+        return MemoryLog(None).follow(topic)  # no spec ever comes

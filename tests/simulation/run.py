@@ -1,0 +1,207 @@
+"""The production loop under seeded faults: `python -m tests.simulation.run FIRST_SEED COUNT`."""
+
+import errno
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import msgpack
+import numpy as np
+
+from smcbandit.service import mirror
+from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
+from smcbandit.service.settings import Settings
+from smcbandit.service.takeover import Layout
+from smcbandit.service.worker import Worker
+from smcbandit.stream.config import JoinSettings
+from smcbandit.transport.connection import BrokerError
+from smcbandit.wire.durations import Duration
+from smcbandit.wire.spec import Spec
+from tests.simulation.checker import BrokenPromiseError, Checker, naive_count
+from tests.simulation.cluster import INPUTS, Cluster, Port
+from tests.support.events import SECOND, T0
+
+PARTITIONS, CAMPAIGNS = 2, ("first", "second", "third")
+STEP_MS, STORMY_STEPS, CALM_STEPS = 15 * SECOND, 45, 12
+SETTINGS = Settings(
+    start_from="beginning",
+    join=JoinSettings(window=Duration.parse("2m"), lateness=Duration.parse("1m")),
+    default_spec=Spec(particles=16),
+)
+
+
+class Killed(BaseException):
+    pass
+
+
+class Process:
+    def __init__(self, simulation, folder):
+        self.folder, self.is_dead, self.is_frozen = folder, False, False
+        self.port = Port(simulation.cluster, simulation.rng, lambda: simulation.fault(self))
+        layout, disk = Layout(PARTITIONS, {}), DiskCheckpoints(folder, "g")
+        self.worker = Worker(
+            SETTINGS, layout, self.port, self.port, disk, lambda: simulation.now_ms
+        )
+
+
+class Simulation:
+    def __init__(self, seed, root):
+        self.rng, self.root = np.random.default_rng(seed), root
+        self.now_ms, self.step_number = T0, 0
+        self.checker, self.faults = Checker(), Counter()
+        self.cluster = Cluster(PARTITIONS, lambda: self.now_ms, self.checker.observe)
+        self.processes, self.running, self.full_disks = [], None, set()
+        self.coming, self.back_at = [], 0
+        self.intensity = self.rng.choice([0.3, 1, 2])
+
+    def run(self):
+        with patch.object(os, "fsync", self.fsync), patch.object(mirror, "CHUNK_BYTES", 30_000):
+            while self.step_number < STORMY_STEPS + CALM_STEPS:
+                self.step()
+            self.settle()
+        self.cluster.compact("decisions")
+        expected = naive_count(*map(self.cluster.records, INPUTS))
+        self.checker.conclude(expected, self.cluster.records("decisions"))
+        self.check_the_mirror_is_tidy()
+        return self.faults
+
+    def happens(self, fault, chance):
+        is_stormy = self.step_number < STORMY_STEPS
+        if happened := is_stormy and self.rng.random() < chance * self.intensity:
+            self.faults[fault] += 1
+        return happened
+
+    def step(self):
+        self.step_number += 1
+        self.now_ms += STEP_MS
+        self.cluster.is_down = self.step_number < min(self.back_at, STORMY_STEPS)
+        self.produce()
+        self.disturb()
+        for process in list(self.processes):
+            if not (process.is_dead or process.is_frozen):
+                self.attempt(process, process.worker.run_once)
+
+    def settle(self):
+        """A freeze may have used up the calm steps."""
+        for _ in range(40):
+            if not any(self.is_busy(process) for process in self.processes):
+                break
+            self.step()
+        for _ in range(5):
+            self.step()
+
+    def is_busy(self, process):
+        report = process.worker.report
+        return report.not_ready or any(sum(part.lag) for part in report.partitions.values())
+
+    def produce(self):
+        """With repeats, orphans, clicks that come first, and disorder within the lateness."""
+        rng = self.rng
+        for number in range(12 if self.step_number < STORMY_STEPS else 0):
+            ids = {
+                "impression_id": f"{self.step_number}-{number}",
+                "campaign_id": CAMPAIGNS[number % 3],
+            }
+            ts_ms = self.now_ms - int(rng.integers(20 * SECOND))
+            events = [("impressions", ids | {"arm_id": "ab"[rng.integers(2)], "ts_ms": ts_ms})]
+            events *= rng.choice([0, 1, 2], p=[0.05, 0.85, 0.1])
+            click = ids | {"ts_ms": ts_ms + int(rng.integers(-SECOND, 80 * SECOND))}
+            events += [("clicks", click)] * rng.choice([0, 1, 3], p=[0.7, 0.25, 0.05])
+            self.coming += [(e["ts_ms"] + int(rng.integers(20 * SECOND)), t, e) for t, e in events]
+        if self.cluster.is_down:
+            return
+        self.coming.sort(key=lambda each: each[0])
+        while self.coming and self.coming[0][0] <= self.now_ms:
+            _, topic, event = self.coming.pop(0)
+            self.cluster.append(topic, None, event["campaign_id"].encode(), msgpack.packb(event))
+
+    def disturb(self):
+        folder = self.root / str(self.rng.integers(4))  # so some are shared, and some are stale
+        if not self.processes or (len(self.processes) < 3 and self.happens("join", 0.2)):
+            self.processes.append(Process(self, folder))
+        awake = [process for process in self.processes if not process.is_frozen]
+        if awake and self.happens("leave", 0.05):
+            with suppress(CheckpointError):  # it says so when both stores fail
+                self.attempt(awake[0], awake[0].worker.stop)
+            self.bury(awake[0])
+        if self.happens("lost disk", 0.08):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.full_disks = {folder} if self.happens("full disk", 0.1) else set()
+        for path in sorted(folder.glob("*/*.checkpoint")):
+            if self.happens("damaged file", 0.05):
+                data = path.read_bytes()
+                at = self.rng.integers(len(data) or 1)
+                path.write_bytes(data[:at] + b"\xff" + data[at + 1 :] * int(self.rng.integers(2)))
+        if self.happens("compaction", 0.2):
+            self.cluster.compact("smcbandit-state")
+            self.cluster.compact("decisions")
+
+    def attempt(self, process, action):
+        outer, self.running = self.running, process
+        try:
+            action()
+            process.port.deliver()
+        except Killed:
+            self.bury(process)
+        except BrokerError:
+            assert self.cluster.is_down
+        finally:
+            self.running = outer
+
+    def bury(self, process):
+        process.is_dead = True
+        self.cluster.set_membership(process.port, False)
+        self.processes = [each for each in self.processes if each is not process]
+
+    def fault(self, process):
+        """Called before each thing that a worker does to the log or the disk."""
+        if process.is_dead or self.happens("kill", 0.004):
+            process.is_dead = True
+            raise Killed
+        if not self.cluster.is_down and self.happens("outage", 0.001):
+            self.cluster.is_down, self.back_at = True, self.step_number + self.rng.integers(1, 14)
+        if self.happens("freeze", 0.003):
+            process.is_frozen = True
+            self.cluster.set_membership(process.port, False)
+            if len(self.processes) < 4:
+                self.processes.append(Process(self, self.root / str(self.rng.integers(4))))
+            for _ in range(self.rng.integers(2, 9)):
+                self.step()  # the world goes on, in the middle of this worker's call
+            process.is_frozen = False
+
+    def fsync(self, descriptor):
+        self.fault(self.running)
+        if self.running.folder in self.full_disks:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    def check_the_mirror_is_tidy(self):
+        self.cluster.compact("smcbandit-state")
+        for partition in range(PARTITIONS):
+            keys = [record.key for record in self.cluster.logs["smcbandit-state", partition]]
+            if len(names := {key.split(b"/")[1] for key in keys} - {b"claim", b"yield"}) != 2:
+                raise BrokenPromiseError(f"partition {partition} has the checkpoints {names}")
+
+
+def simulate(seed):
+    """Returns how often each fault was injected."""
+    logging.disable()
+    try:
+        with tempfile.TemporaryDirectory() as root:
+            return Simulation(seed, Path(root)).run()
+    except Exception as error:
+        error.add_note(f"Repeat it with: python -m tests.simulation.run {seed} 1")
+        raise
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    faults = sum(map(simulate, range(first, first + count)), Counter())
+    print(f"{count} seeds passed, with these faults: {dict(faults)}")

@@ -1,0 +1,70 @@
+"""Finds a partition's furthest whole checkpoint, on disk or in the mirror."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
+from smcbandit.service.mirror import Mirror
+from smcbandit.stream import snapshot
+from smcbandit.stream.snapshot import DamagedSnapshotError, NewerFormatError, Snapshot
+
+CARRY_OVER = (
+    "stop the workers, run `smcbandit checkpoint export FILE`, and then `smcbandit checkpoint "
+    "import FILE` and the workers with a new `group`"
+)
+_LOOKS = 3
+
+log = logging.getLogger(__name__)
+
+
+def find_checkpoint(partition: int, disk: DiskCheckpoints, mirror: Mirror) -> Snapshot | None:
+    """None only if there has never been one."""
+    on_disk = first_whole(disk.read(partition))
+    for _ in range(_LOOKS):  # an owner may have deleted a checkpoint while it was being read
+        mirrored = first_whole(
+            (f"{name} of the state topic", data) for name, data in mirror.checkpoints()
+        )
+        if mirrored or not mirror.manifests:
+            break
+    else:
+        log.error("partition %d has no whole checkpoint in the state topic", partition)
+    if not (found := [each for each in (on_disk, mirrored) if each]):
+        if mirror.manifests or disk.files(partition):
+            raise CheckpointError(
+                f"every checkpoint of partition {partition}, in {disk.folder} and in the state "
+                "topic, is damaged: restore one from a backup, or set a new `group` to start afresh"
+            )
+        return None
+    if on_disk and mirrored and on_disk.origin != mirrored.origin:
+        raise CheckpointError(
+            f"{disk.folder} and the state topic disagree on partition {partition}: "
+            f"{_difference(on_disk.origin, mirrored.origin)}; use another `state_dir`"
+        )
+    if not on_disk:
+        log.warning("partition %d has no whole checkpoint on disk: using the mirror", partition)
+    return max(found, key=lambda each: sum(each.state.offsets))
+
+
+def first_whole(candidates: Iterable[tuple[str, bytes]]) -> Snapshot | None:
+    for name, data in candidates:
+        try:
+            return snapshot.decode(data)
+        except DamagedSnapshotError as error:
+            log.error("checkpoint %s is unusable: %s", name, error)
+        except NewerFormatError as error:
+            raise CheckpointError(f"cannot open checkpoint {name}: {error}") from None
+    return None
+
+
+def check_origin(found: Mapping[str, str], now: Mapping[str, str]) -> None:
+    if difference := _difference(found, now):
+        raise CheckpointError(
+            f"the checkpoint of partition {found.get('partition')} was made with {difference}. "
+            f"Connect to the same topics as before. Or, to carry the models over, {CARRY_OVER}"
+        )
+
+
+def _difference(found: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    differing = (what for what, value in now.items() if found.get(what) != value)
+    what = next(differing, None)
+    return what and f"{what} {found.get(what)}, and now it is {now[what]}"

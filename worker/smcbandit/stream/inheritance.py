@@ -1,0 +1,36 @@
+"""The decisions that earlier owners left, which stand until a restored model has passed them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from smcbandit.stream.campaign import Campaign, Totals
+from smcbandit.wire.decisions import Decision
+
+
+@dataclass
+class Inheritance:
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    last_epoch: int = 0  # of the last claim before this owner's
+    claimed_ms: int = 0
+
+    def worth_repeating(self) -> dict[str, Decision]:
+        """One of an older epoch may be a zombie's, over a newer one that compaction has taken."""
+        return {key: each for key, each in self.decisions.items() if each.epoch >= self.last_epoch}
+
+    def outgrow(self, campaigns: Mapping[str, Campaign], through_ms: int, caught_up: bool) -> None:
+        self.decisions = {
+            campaign_id: decision
+            for campaign_id, decision in self.decisions.items()
+            if not caught_up and self._is_ahead(decision, campaigns.get(campaign_id), through_ms)
+        }
+
+    def _is_ahead(self, decision: Decision, campaign: Campaign | None, through_ms: int) -> bool:
+        if decision.epoch < self.last_epoch and through_ms <= self.claimed_ms:
+            return True  # running clients may hold anything up to then
+        if campaign is None or decision.data_through_ms > through_ms:
+            return True
+        return any(
+            arm.impressions > totals.impressions or arm.clicks > totals.clicks
+            for name, arm in decision.arms.items()
+            for totals in [campaign.totals.get(name) or Totals()]
+        )

@@ -1,0 +1,38 @@
+"""Notices a producer that puts keys on the wrong partitions.
+
+If other campaigns' events come here, this partition's are going elsewhere, and what is left of them
+would mislead the models.
+"""
+
+from dataclasses import dataclass
+
+_HALF_LIFE_MS = 120_000
+_MEMORY_EVENTS = 2000
+_FEWEST, _SHARE = 10, 0.05
+
+
+@dataclass
+class Strays:
+    """Of one input's recent events."""
+
+    strays: float = 0.0
+    events: float = 0.0
+    are_many: bool = False
+
+    def __post_init__(self) -> None:
+        self._faded_ms: int | None = None
+
+    def add(self, strays: int, others: int) -> None:
+        self.strays += strays
+        self.events += strays + others
+        self._keep(min(1.0, _MEMORY_EVENTS / (self.events or 1.0)))
+
+    def fade(self, wall_ms: int) -> None:
+        elapsed_ms, self._faded_ms = abs(wall_ms - (self._faded_ms or wall_ms)), wall_ms
+        self._keep(0.5 ** (elapsed_ms / _HALF_LIFE_MS))
+
+    def _keep(self, share: float) -> None:
+        self.strays *= share
+        self.events *= share
+        bar = max(_FEWEST, _SHARE * self.events)
+        self.are_many = self.strays >= (bar / 2 if self.are_many else bar)

@@ -1,8 +1,9 @@
 PYTHON ?= python3
+SEEDS ?= 2000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test lint schemas benchmark-client benchmark-quality
+.PHONY: install demo kafka test lint simulation schemas benchmark-client benchmark-quality
 
 install: .venv/installed
 
@@ -20,6 +21,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+simulation: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m tests.simulation.run 0 $(SEEDS)
 
 schemas: .venv/installed
 	$(BIN)/python -m smcbandit.wire.schemas schemas

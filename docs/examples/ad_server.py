@@ -4,7 +4,9 @@ python docs/examples/ad_server.py --bootstrap localhost:9092
 """
 
 import argparse
+import signal
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from html import escape
 from urllib.parse import parse_qsl, urlencode
 from wsgiref.simple_server import make_server
@@ -59,6 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("--bootstrap", default="localhost:9092")
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()
-    with Client(arguments.bootstrap) as own_client:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the last events are sent
+    with suppress(KeyboardInterrupt), Client(arguments.bootstrap) as own_client:
         print(f"Serving http://127.0.0.1:{arguments.port}/")
         make_server("127.0.0.1", arguments.port, application(own_client)).serve_forever()

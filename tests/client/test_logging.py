@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from decimal import Decimal
 
 import msgpack
 import numpy as np
@@ -18,7 +19,8 @@ def records(client, wire_format):
 @pytest.mark.parametrize("wire_format", ["msgpack", "json"])
 def test_events_carry_what_the_worker_and_replay_need(monkeypatch, wire_format):
     client = offline_client(monkeypatch, format=wire_format)
-    context = {"age": np.int64(3), "since": date(2026, 1, 1), "kind": range(2)}
+    context = {"age": np.int64(3), "since": date(2026, 1, 1), "big": 2**70}
+    context |= {1: Decimal("1.5"), "odd": "\ud800"}
     choice = client.choose(7, context, eligible=["é", "é"])
     context["age"] = "changed later"
     client.log_click(7, client.log_impression(choice, impression_id=1))
@@ -29,7 +31,7 @@ def test_events_carry_what_the_worker_and_replay_need(monkeypatch, wire_format):
         "impression_id": "1",
         "campaign_id": "7",
         "arm_id": "é",
-        "context": {"age": 3, "since": "2026-01-01", "kind": "range(0, 2)"},
+        "context": {"age": 3, "since": "2026-01-01", "big": str(2**70), "1": 1.5, "odd": "?"},
         "propensity": 1.0,
     }
     assert (*click[:2], click[2][0]["impression_id"]) == ("clicks", b"7", "1")
@@ -54,15 +56,14 @@ def test_events_are_batched_by_campaign_into_records_that_kafka_takes(monkeypatc
 def test_a_full_buffer_and_an_unsendable_event_are_counted_and_never_raise(monkeypatch):
     client = offline_client(monkeypatch, buffer_bytes=100_000)
     client.log_impression(client.choose("c", {"text": "x" * 70_000}, ["a"]))
-    client.log_impression(client.choose("c", {"number": 2**70}, ["a"]))
     client.log_click("c", "\ud800")
-    assert (client.stats().waiting_events, client.stats().dropped_events) == (0, 3)
+    assert (client.stats().waiting_events, client.stats().dropped_events) == (0, 2)
 
     for number in range(1000):
         client.log_click("c", number)
     full = client.stats()
     assert 0 < full.waiting_events < 500
-    assert full.waiting_events + full.dropped_events == 1003
+    assert full.waiting_events + full.dropped_events == 1002
 
     buffer = client._background().buffer
     buffer.acknowledge(buffer.oldest())

@@ -4,6 +4,8 @@ import msgpack
 import pytest
 
 from smcbandit.client.chooser import Chooser, Request
+from smcbandit.service.settings import Settings
+from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.spec import Spec
 from tests.support.events import MINUTE, SECOND
 from tests.support.live_site import RATES, Site
@@ -66,7 +68,7 @@ def test_apply_says_what_else_will_not_go_as_one_might_think(site):
     )
     for part in ("loses a level", "of 'a' is forgotten", "prior of 'b'", "'c' is no longer listed"):
         assert part in warnings
-    with pytest.raises(ValueError, match="that 'c' has, 3 arms cannot each have a floor"):
+    with pytest.raises(ValueError, match="the arms discovered, 3 arms cannot each have a floor"):
         site.control().apply("c", {"floor": 0.4})
 
 
@@ -86,7 +88,7 @@ def test_a_bad_spec_keeps_the_last_good_one_even_once_that_is_compacted_away(sit
     assert (site.decision().allocation["c"], site.decision().spec_error) == (0.2, None)
 
 
-def test_the_longest_prefix_serves_discovered_campaigns_under_their_own_keys(rig):
+def test_prefixes_serve_discovered_campaigns_under_their_own_keys(rig):
     site = Site(rig, default_spec=Spec(cap=0.9))
     for key, layer in {
         "n*": {"floor": 0.1},
@@ -167,7 +169,8 @@ def test_a_reset_forgets_an_attack_even_the_part_not_yet_learned(site):
     attack(site, "c", 2000)
     site.rig.run(1)
     attack(site, "c", 2000)
-    site.command("reset", "c", (), site.rig.now_ms + 1)
+    site.rig.now_ms += 1
+    site.command("reset", "c", ())
     site.rig.run(300)
     assert site.decision().allocation == pytest.approx(dict.fromkeys(RATES, 1 / 3))
     assert impressions(site.decision()) == 9000
@@ -178,7 +181,7 @@ def test_a_reset_forgets_an_attack_even_the_part_not_yet_learned(site):
 
 def test_resetting_one_arm_leaves_the_others(site):
     before = site.decision().arms
-    site.command("reset", "c", ("c",), site.rig.now_ms)
+    site.command("reset", "c", ("c",))
     after = site.decision().arms
     assert after["a"].ctr == pytest.approx(before["a"].ctr, rel=0.02)
     assert after["c"].ctr_high > 3 * before["c"].ctr_high
@@ -230,3 +233,72 @@ def test_a_key_or_spec_past_a_limit_opens_nothing(rig):
     rig.log.send("campaigns", None, msgpack.packb({"arms": ["a"]}))
     assert rig.run(2).messages() == []
     assert rig.worker.report.not_ready is None
+
+
+def test_a_pause_of_a_narrower_prefix_keeps_the_wider_ones_spec(rig):
+    site = Site(rig)
+    site.command("apply", "n*", {"cap": 0.6, "features": {"device": [1, 2]}})
+    before = site.serve(60, campaign="news-1")
+    for status in ("paused", "active"):
+        site.command("set_status", "news-*", status, "")
+        assert site.decision("news-1").status == status
+    assert (site.decision("news-1").arms["a"].cap, site.decision("news-1").features) == (
+        0.6,
+        before.features,
+    )
+
+
+def test_a_prefixs_controls_reach_campaigns_that_have_their_own(site):
+    site.command("apply", "c*", {"floor": 0.01})
+    site.command("set_status", "c", "active", "")
+    site.command("pause_arms", "c", ("a",))
+    site.command("pause_arms", "*", ("b",))
+    assert site.decision().allocation == {"c": 1}
+    assert "still paused" in site.command("resume_arms", "c", ("a", "b")).warnings[0]
+
+    site.command("reset", "c", ("c",))
+    site.command("reset", "*", ())
+    assert site.decision().allocation == {"a": 0.5, "c": 0.5}
+    site.command("set_status", "*", "paused", "")
+    assert "still paused" in site.command("set_status", "c", "active", "").warnings[0]
+    assert site.decision().status == "paused"
+
+
+@pytest.mark.parametrize("bad", [{"flor": 0.2}, {"floor": 0.4}])
+def test_a_pause_works_beside_a_bad_spec(site, bad):
+    site.write("c", bad)
+    for status in ("paused", "active"):
+        site.command("set_status", "c", status, "")
+        assert site.decision().status == status
+        assert site.decision().spec_error
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_specs_that_cannot_hold_together_are_refused(rig, order):
+    control = Site(rig).control()
+    first, second = [("q-*", {"floor": 0.4}), ("q-1", {"arms": list(RATES)})][::order]
+    control.apply(*first)
+    with pytest.raises(ValueError, match="3 arms cannot each have a floor"):
+        control.apply(*second)
+
+
+def test_a_campaign_that_ends_with_no_evidence_has_no_winner(rig):
+    site = Site(rig)
+    (note,) = site.command("apply", "c", {"arms": ["a", "b"], "end": rig.now_ms - 1}).warnings
+    assert "in the past" in note
+    ended = site.decision()
+    assert (ended.status, ended.winner, ended.allocation) == ("ended", None, {"a": 0.5, "b": 0.5})
+
+
+def test_an_arm_that_the_floors_leave_no_room_for_is_counted_and_waits(site):
+    site.command("apply", "c", {"floor": 0.3})
+    first = site.serve(5, RATES | {"late": 0.1})
+    assert (first.arms["late"].state, impressions(first)) == ("waiting", 3060)
+    assert site.serve(20, RATES | {"late": 0.1}).arms["late"] == first.arms["late"]
+    site.command("apply", "c", {"floor": 0.2})
+    assert site.decision().allocation["late"] >= 0.2
+
+
+def test_a_number_that_no_checkpoint_could_hold_is_refused():
+    record = PlainRecord(0, 0, b"c", b'{"arms": [%d]}' % 2**70)
+    assert "over 64 bits" in Settings().catalogue().read([record], "json")["c"]

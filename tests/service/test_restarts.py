@@ -6,7 +6,7 @@ import pytest
 
 from smcbandit.service import memory_log, mirror
 from smcbandit.service.checkpoints import CheckpointError
-from smcbandit.service.restore import first_whole
+from smcbandit.service.restore import whole
 from smcbandit.stream import snapshot
 from smcbandit.transport.connection import BrokerError
 from tests.support.events import HOUR, MINUTE, SECOND, impression, naive_totals, traffic
@@ -40,7 +40,7 @@ def test_a_crash_neither_loses_nor_repeats_an_event(halfway):
 def test_a_clean_stop_saves_all_that_was_read(halfway):
     halfway.worker.stop()
     assert (
-        first_whole(halfway.checkpoints.read(0)).state.offsets == halfway.log.committed == [700, 60]
+        next(whole(halfway.checkpoints.read(0))).state.offsets == halfway.log.committed == [700, 60]
     )
 
 

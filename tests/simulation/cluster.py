@@ -92,9 +92,9 @@ class Port:
     def partition_counts(self):
         return [self._cluster.partitions] * 2
 
-    def has_committed(self, partition):
+    def committed(self, partition):
         self._call()
-        return partition in self._cluster.committed
+        return self._cluster.committed.get(partition)
 
     def offsets_at(self, partition, ts_ms):
         self._call()

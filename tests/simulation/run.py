@@ -93,7 +93,7 @@ class Simulation:
             if not any(self.is_busy(process) for process in self.processes):
                 break
             self.step()
-        for _ in range(5):
+        for _ in range(7):
             self.step()
 
     def is_busy(self, process):
@@ -134,7 +134,8 @@ class Simulation:
             shutil.rmtree(folder, ignore_errors=True)
         self.full_disks = {folder} if self.happens("full disk", 0.1) else set()
         for path in sorted(folder.glob("*/*.checkpoint")):
-            if self.happens("damaged file", 0.05):
+            # With only a damaged first checkpoint, a worker rightly stops.
+            if len(self.cluster.committed) == PARTITIONS and self.happens("damaged file", 0.05):
                 data = path.read_bytes()
                 at = self.rng.integers(len(data) or 1)
                 path.write_bytes(data[:at] + b"\xff" + data[at + 1 :] * int(self.rng.integers(2)))

@@ -79,7 +79,6 @@ def test_junk_in_a_feature_is_still_named_after_quarantine_and_a_restart():
     [
         ({"campaigns": 4}, SPEC, lambda n: impression(n, campaign=n), "too_many_campaigns"),
         ({"arms_per_campaign": 4}, SPEC, lambda n: impression(n, arm=n), "too_many_arms"),
-        ({}, Spec(floor=0.25), lambda n: impression(n, arm=n), "too_many_arms"),
         (
             {"levels_per_feature": 4},
             SPEC,

@@ -88,12 +88,12 @@ class Deployment(ExitStack):
         created = self.command("topics", "create", "--partitions", partitions)
         assert created.returncode == 0, created.stderr
 
-    def start_worker(self, *flags):
+    def start_worker(self, *flags, wait=True):
         command = [sys.executable, "-m", "smcbandit", "run", *flags]
         worker = WorkerProcess(command, os.environ | self.environment, self.folder)
         self.callback(worker.kill)
         self._workers.append(worker)
-        self.wait_until(worker.is_ready)
+        self.wait_until(lambda: not wait or worker.is_ready())
         return worker
 
     def send(self, impressions=(), clicks=(), **options):

@@ -64,7 +64,11 @@ class Site:
     def control(self):
         catalogue = Settings(**self.settings).catalogue()
         catalogue.read(self.rig.log.scan("campaigns"), "msgpack")
-        return Control(catalogue, latest_decisions(self.rig.log.scan("decisions"), "msgpack")[0])
+        return Control(
+            catalogue,
+            latest_decisions(self.rig.log.scan("decisions"), "msgpack")[0],
+            self.rig.now_ms,
+        )
 
     def command(self, name, key, *arguments):
         change = getattr(self.control(), name)(key, *arguments)

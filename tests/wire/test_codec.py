@@ -70,3 +70,29 @@ def test_the_highest_epoch_and_sequence_rule_whatever_the_order():
     latest, unreadable = latest_decisions(records, "msgpack")
     assert {name: decision.rank for name, decision in latest.items()} == {"c": (2, 2)}
     assert unreadable == 1
+
+
+IDS = st.text(min_size=1) | st.integers(-(2**63), 2**63 - 1)
+PLAIN = st.none() | st.booleans() | st.text() | st.floats(allow_nan=False, allow_infinity=False)
+ANYTHING = st.recursive(
+    PLAIN | IDS, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8
+)
+IMPRESSIONS = st.fixed_dictionaries(
+    {"impression_id": IDS, "campaign_id": IDS, "arm_id": IDS},
+    optional={
+        "ts_ms": st.integers(0, 10**15),
+        "context": st.dictionaries(st.text(), PLAIN, max_size=3),
+    },
+)
+
+
+@pytest.mark.parametrize("wire_format", ENCODERS)
+@settings(derandomize=True, deadline=None)
+@given(events=st.lists(IMPRESSIONS, max_size=3), junk=ANYTHING)
+def test_what_another_library_encodes_is_read_back_whatever_lies_beside_it(
+    wire_format, events, junk
+):
+    value = ENCODERS[wire_format]([junk, *(event | {"extra": junk} for event in events)])
+    refusal, *found = EventDecoder(Impression, wire_format, Limits()).decode(value)
+    assert refusal.reason == "invalid"
+    assert found == [Impression(**event) for event in events]

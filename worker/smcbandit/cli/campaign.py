@@ -40,7 +40,8 @@ def apply(settings: Settings, files: tuple[Path, ...], dry_run: bool) -> None:
     """Check campaign files, TOML or JSON, and publish them if all are good."""
     layers = [(file, *read_campaign_file(file)) for file in files]
     control, changes = _control(settings), list[Change]()
-    for file, key, layer in layers:
+    # A prefix goes before the campaigns under it, which are checked against it.
+    for file, key, layer in sorted(layers, key=lambda each: (not is_prefix(each[1]), each[1])):
         if key in (change.key for change in changes):
             raise ValueError(f"{file}: campaign {key!r} is in an earlier file too")
         try:
@@ -128,7 +129,7 @@ def freeze(settings: Settings, key: str) -> None:
 @_settings
 def reset(settings: Settings, key: str, arms: tuple[str, ...]) -> None:
     """Forget what was learned of a campaign or an arm. The totals are kept."""
-    _publish(settings, [_control(settings).reset(key, arms, wall_ms())])
+    _publish(settings, [_control(settings).reset(key, arms)])
 
 
 @campaign.command()
@@ -143,7 +144,7 @@ def _control(settings: Settings) -> Control:
     catalogue, topic = settings.catalogue(), settings.campaigns
     records = (record for _, record in scan(Connection(settings.bootstrap), topic.topic))
     catalogue.read(records, topic.format)
-    return Control(catalogue, read_decisions(settings))
+    return Control(catalogue, read_decisions(settings), wall_ms())
 
 
 def _spec_state(control: Control, key: str) -> str:

@@ -11,6 +11,7 @@ from smcbandit.transport.connection import Connection
 from smcbandit.transport.scan import scan
 from smcbandit.wire.codec import encode, latest_decisions
 from smcbandit.wire.decisions import HOLDS, Decision, Lift
+from smcbandit.wire.layers import covers
 from smcbandit.wire.strict import unknown
 
 _NOTABLE_MISMATCH = 0.05
@@ -29,10 +30,11 @@ _STATUSES = {
 def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> None:
     """Show each campaign's arms, click rates, shares and lift, as last published."""
     decisions = read_decisions(settings)
-    for name in campaigns:
-        if name not in decisions:
-            raise unknown("campaign", name, decisions)
-    decisions = {name: decisions[name] for name in campaigns or sorted(decisions)}
+    for key in campaigns:
+        if not any(covers(key, name) for name in decisions):
+            raise unknown("campaign", key, decisions)
+    names = (name for key in campaigns or "*" for name in sorted(decisions) if covers(key, name))
+    decisions = {name: decisions[name] for name in names}
     if as_json:
         click.echo(encode(decisions, "json"))
     elif decisions:
@@ -76,6 +78,9 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
             f"{decision.mismatch:.0%} of recent traffic was not served as published: targeting "
             "rules arms out, or an ad server is not following the decisions"
         )
+    if waiting := sum(arm.state == "waiting" for arm in decision.arms.values()):
+        why = "the floors leave no room" if decision.status == "active" else "it is not learning"
+        yield f"{waiting} new arms are counted but not served, because {why}"
     if decision.hold:
         yield f"not learning, because {HOLDS[decision.hold]}"
     if decision.spec_error:

@@ -65,6 +65,8 @@ class Background:
         while not self._closed.is_set():
             try:
                 self._decisions.take(self._follower.read(timeout_ms=200))
+                if self._decisions.unreadable and not self._decisions.choosers:
+                    raise BrokerError(f"no decision is readable as {self._format}: check `format`")
             except Exception as error:  # whatever it is, serving must go on and recover
                 self._note_failure("reading decisions", error)
                 continue
@@ -83,27 +85,22 @@ class Background:
                         break
             except Exception as error:
                 # The events stay in the buffer. Any that did arrive are counted once, by their ids.
-                self._drop_sender()
                 self._note_failure("sending events", error)
-        self._drop_sender()
+        if self._sender:
+            self._sender.close()
 
     def _deliver(self, entries: list[Entry]) -> None:
         if self._sender is None:
             self._sender = Sender(self._connection)
-            self._close_at_exit()  # again, so that it runs before the new producer's own handler
         for record in batched(entries, self._format):
             self._sender.send(*record)
+        self._close_at_exit()  # again, so that it runs before the newest producer's own handler
         self._sender.flush()
         self.buffer.acknowledge(entries)
 
     def _close_at_exit(self) -> None:
         atexit.unregister(self.close)
         atexit.register(self.close)
-
-    def _drop_sender(self) -> None:
-        sender, self._sender = self._sender, None
-        if sender:
-            sender.abandon()
 
     def _note_failure(self, job: str, error: Exception) -> None:
         if job not in self.problems and not self._closed.is_set():

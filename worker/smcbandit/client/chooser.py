@@ -1,7 +1,7 @@
 """Makes choices from one decision. It takes no lock: a race only works a plan out twice."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
@@ -56,7 +56,7 @@ class Chooser:
         return self._choice(request, plan, position, in_holdout, self._holdout_share)
 
     def fill(
-        self, request: Request, slots: Sequence[str | int], uniform: Callable[[], float]
+        self, request: Request, slots: Iterable[str | int], uniform: Callable[[], float]
     ) -> Iterator[Choice]:
         """A page is in the holdout or out of it as a whole. Each propensity is given the slots
         before it, which also say something of whether the page is held out."""

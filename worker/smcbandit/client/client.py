@@ -2,17 +2,17 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, Self, get_args
 
 from smcbandit.client.background import CLOSING_SECONDS, Background
 from smcbandit.client.chooser import Choice, Chooser, Request
 from smcbandit.client.decisions import Decisions
-from smcbandit.client.event_buffer import Entry
+from smcbandit.client.event_buffer import Entry, loggable
 from smcbandit.serving.features import Context
 from smcbandit.transport.connection import Connection
-from smcbandit.wire.codec import Format, encode_event
+from smcbandit.wire.codec import Format, encode
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import Click, Impression
 
@@ -80,7 +80,7 @@ class Client:
     def choose_many(
         self,
         campaign_id: Id,
-        slots: int | Sequence[Id],
+        slots: int | Iterable[Id],
         context: Context | None = None,
         eligible: Iterable[Id] | None = None,
         user_id: Id | None = None,
@@ -92,7 +92,7 @@ class Client:
         _refuse_one_string("slots", slots)
         request = _request(campaign_id, context, eligible, user_id)
         chooser = self._decisions.choosers.get(request.campaign_id, _NO_DECISION)
-        names = range(1, slots + 1) if isinstance(slots, int) else slots
+        names = slots if isinstance(slots, Iterable) else range(1, slots + 1)
         return list(chooser.fill(request, names, self._background().random.random))
 
     def log_impression(self, choice: Choice, impression_id: Id | None = None) -> str:
@@ -104,7 +104,7 @@ class Client:
             choice.campaign_id,
             choice.arm_id,
             _now_ms(),
-            dict(choice.context) if choice.context else None,
+            loggable(choice.context) if choice.context else None,
             choice.propensity,
             choice.decision_id,
             choice.holdout,
@@ -147,8 +147,8 @@ class Client:
     def _log(self, topic: str, event: Impression | Click) -> None:
         buffer = self._background().buffer
         try:
-            entry = Entry(topic, str(event.campaign_id).encode(), encode_event(event, self._format))
-        except (TypeError, ValueError, OverflowError, RecursionError):
+            entry = Entry(topic, str(event.campaign_id).encode(), encode(event, self._format))
+        except UnicodeEncodeError:
             buffer.count_drop()
         else:
             buffer.add(entry)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from smcbandit.serving.features import Context, native
 from smcbandit.wire.codec import Format, encode
 
 LARGEST_EVENT = 65_536
@@ -76,6 +77,20 @@ def batched(entries: list[Entry], wire_format: Format) -> Iterator[Entry]:
         count = min(_EVENTS_A_RECORD, _RECORD_BYTES // max(map(len, events)))
         for start in range(0, len(events), count):
             yield Entry(topic, key, encode(events[start : start + count], wire_format))
+
+
+def loggable(context: Context) -> dict[str, object]:
+    """Whatever a context holds, it must not cost the impression. So all else becomes text."""
+    return {_text(name): _scalar(native(value)) for name, value in context.items()}
+
+
+def _scalar(value: object) -> object:
+    is_plain = isinstance(value, float | None) or (isinstance(value, int) and abs(value) < 2**63)
+    return value if is_plain else _text(value)
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="replace").decode()
 
 
 def _size(entry: Entry) -> int:

@@ -1,6 +1,7 @@
 """An operator's changes to the campaigns topic, each checked before anything is written."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from smcbandit.service.configuration import read_table
 from smcbandit.stream.catalogue import Catalogue
 from smcbandit.wire import strict
 from smcbandit.wire.decisions import Decision
-from smcbandit.wire.layers import Layer, is_prefix
+from smcbandit.wire.layers import Layer, covers, is_prefix
 from smcbandit.wire.spec import Controls, Spec
 from smcbandit.wire.spec_changes import reason_to_rebuild
 
@@ -33,11 +34,16 @@ def read_campaign_file(file: Path) -> tuple[str, Layer]:
     key = table.pop("campaign_id", file.stem)
     if type(key) not in (str, int):
         raise ValueError(f"{file}: `campaign_id` must be a string")
+    if "*" in str(key)[:-1]:
+        raise ValueError(f"{file}: a `*` can stand only at the end of a campaign id")
     return str(key), msgspec.to_builtins(table)
 
 
 class Control:
-    def __init__(self, catalogue: Catalogue, decisions: Mapping[str, Decision]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, decisions: Mapping[str, Decision], now_ms: int
+    ) -> None:
+        self._now_ms = now_ms
         self.catalogue = catalogue
         self.decisions = decisions
 
@@ -50,25 +56,36 @@ class Control:
             raise strict.unknown("campaign", key, self.keys)
 
     def apply(self, key: str, layer: Layer) -> Change:
-        """A pause, freeze or reset outlasts the file's changes."""
-        old = self.catalogue.layers.get(key)
-        if controls := self.catalogue.good_layer(key).get("controls"):
-            layer = layer | {"controls": controls}
-        self.catalogue.spec_with(key, layer, key)
-        losses: dict[str, list[str]] = {}
-        for campaign_id in self._reach(key):
-            new = self.catalogue.spec_with(key, layer, campaign_id)
-            for loss in _losses(
-                self.catalogue.entry(campaign_id).spec, new, self.decisions[campaign_id]
-            ):
-                losses.setdefault(loss, []).append(campaign_id)
-        warnings = tuple(f"{_listing(ids)}: {loss}" for loss, ids in losses.items())
+        """Later calls are checked against this one. A pause, freeze or reset outlasts it."""
+        old, notes = self.catalogue.layers.get(key), dict[str, list[str]]()
+        for campaign_id in dict.fromkeys([key, *self._reach(key)]):
+            try:
+                new = self.catalogue.spec_with(key, layer, campaign_id)
+                found = [*self._oddities(layer, new)] if campaign_id == key else []
+                if decision := self.decisions.get(campaign_id):
+                    found += _losses(self.catalogue.entry(campaign_id).spec, new, decision)
+            except ValueError as error:
+                raise ValueError(
+                    f"for {campaign_id!r}, " * (campaign_id != key) + str(error)
+                ) from None
+            for note in found:
+                notes.setdefault(note, []).append(campaign_id)
         changed = sorted(k for k in {*layer, *(old or {})} if layer.get(k) != (old or {}).get(k))
         summary = f"changes {', '.join(changed)}" if changed else "unchanged"
+        if controls := msgspec.to_builtins(self.catalogue.controls.get(key, Controls())):
+            layer = layer | {"controls": controls}
+        self.catalogue.put(key, layer)
+        warnings = tuple(f"{_listing(ids)}: {note}" for note, ids in notes.items())
         return Change(key, layer, "new spec" if old is None else summary, warnings)
 
     def set_status(self, key: str, status: str, summary: str) -> Change:
-        return self._control(key, summary, lambda old: {"status": status})
+        change = self._control(key, summary, lambda old: {"status": status})
+        statuses = {
+            name: self.catalogue.entry(name).spec.controls.status for name in self._reach(key)
+        }
+        held = [name for name, own in statuses.items() if own != status]
+        note = f"{_listing(held)}: still paused or frozen, by another id or prefix"
+        return change._replace(warnings=(note,) if held else ())
 
     def pause_arms(self, key: str, arms: tuple[str, ...]) -> Change:
         self._check_arms(key, arms)
@@ -86,13 +103,20 @@ class Control:
                 raise ValueError(
                     f"arm {name!r} is {arm.state} in the spec: change it, and apply it"
                 )
-        return self._control(
+        change = self._control(
             key,
             f"resumed {_listing(list(arms))}",
             lambda old: {"paused_arms": sorted(set(old.paused_arms) - set(arms))},
         )
+        paused = {
+            name: self.catalogue.entry(name).spec.controls.paused_arms for name in self._reach(key)
+        }
+        held = [name for name, own in paused.items() if set(own) & set(arms)]
+        note = f"{_listing(held)}: an arm is still paused, by another id or prefix"
+        return change._replace(warnings=(note,) if held else ())
 
-    def reset(self, key: str, arms: tuple[str, ...], now_ms: int) -> Change:
+    def reset(self, key: str, arms: tuple[str, ...]) -> Change:
+        now_ms = self._now_ms
         self._check_arms(key, arms)
         if not arms:
             marks = {"reset_ms": now_ms, "arm_resets_ms": {}}
@@ -113,36 +137,47 @@ class Control:
         self, key: str, summary: str, changes: Callable[[Controls], Mapping[str, object]]
     ) -> Change:
         self.check_known(key)
-        spec, error, is_whole = self.catalogue.entry(key)
-        if not is_whole:
-            raise ValueError(f"apply a good spec for {key!r} first; the topic has only: {error}")
-        layer = self.catalogue.good_layer(key)
-        layer = layer | {"controls": {**layer.get("controls", {}), **changes(spec.controls)}}
-        self.catalogue.spec_with(key, layer, key)
+        catalogue = self.catalogue
+        if not catalogue.is_readable(key) and not catalogue.entry(key).is_whole:
+            raise ValueError(f"apply a spec for {key!r} first: the one on the topic is unreadable")
+        own = catalogue.controls.get(key, Controls())
+        layer = (
+            catalogue.layers.get(key, {})
+            if catalogue.is_readable(key)
+            else catalogue.good_layer(key)
+        )
+        layer = layer | {"controls": msgspec.to_builtins(replace(own, **changes(own)))}
+        with suppress(ValueError):  # controls hold even beside a bad spec
+            catalogue.put(key, layer)
         return Change(key, layer, summary)
+
+    def _oddities(self, layer: Layer, spec: Spec) -> Iterator[str]:
+        if spec.end_ms and spec.end_ms <= self._now_ms:
+            yield "`end` is in the past, so it ends at once"
+        for name in layer.get("features", {}).keys() & set(Spec.__struct_fields__):
+            yield f"{name!r} is read as a feature; in TOML, put the key above [features]"
 
     def _check_arms(self, key: str, arms: tuple[str, ...]) -> None:
         self.check_known(key)
         spec = self.catalogue.entry(key).spec
         known = {*spec.arm_ids, *spec.controls.paused_arms}
-        known.update(*(self.decisions[campaign_id].arms for campaign_id in self._reach(key)))
+        known.update(*(own.arms for name, own in self.decisions.items() if covers(key, name)))
         for arm in arms:
             if arm not in known:
                 raise strict.unknown("arm", arm, sorted(known))
 
     def _reach(self, key: str) -> list[str]:
-        """The running campaigns that `key` names."""
-        if is_prefix(key):
-            return sorted(name for name in self.decisions if name.startswith(key[:-1]))
-        return [key] if key in self.decisions else []
+        """The campaigns that `key` names."""
+        return [name for name in self.keys if covers(key, name) and not is_prefix(name)]
 
 
 def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
     """Raises ValueError if `new` does not fit the arms that the campaign has."""
+    modelled = [name for name, arm in decision.arms.items() if arm.state != "waiting"]
     try:
-        new.check_floors(dict.fromkeys([*decision.arms, *new.arm_ids]))
+        new.check_floors(dict.fromkeys([*modelled, *new.arm_ids]))
     except ValueError as error:
-        raise ValueError(f"with the arms that {decision.campaign_id!r} has, {error}") from None
+        raise ValueError(f"with the arms discovered, {error}") from None
     seen = {name: arm for name, arm in decision.arms.items() if arm.impressions}
     if seen and (reason := reason_to_rebuild(old, new)):
         yield f"only each arm's overall CTR is kept, because {reason}"

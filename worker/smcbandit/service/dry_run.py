@@ -75,6 +75,8 @@ def _remarks(state: TaskState) -> Iterator[str]:
         if not any(totals.impressions for totals in campaign.totals.values()):
             yield f"Campaign {name!r} has a spec, but no impression."
             continue
+        if waiting := [k for k, arm in campaign.advice().arms.items() if arm.state == "waiting"]:
+            yield f"In campaign {name!r}, the floors leave no room for {len(waiting)} of the arms."
         mix = campaign.bandit.traffic.impressions
         for feature in campaign.bandit.spec.features:
             lacking = sum(count for segment, count in mix.items() if feature not in dict(segment))

@@ -24,7 +24,7 @@ class Inputs(Protocol):
     def partition_counts(self) -> list[int]:
         """As last heard, or 0."""
 
-    def has_committed(self, partition: int) -> bool: ...
+    def committed(self, partition: int) -> list[int] | None: ...
 
     def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
         """The first records at or after a time; the ends, where there are none."""

@@ -100,8 +100,8 @@ class MemoryInputs:
     def partition_counts(self) -> list[int]:
         return [1, 1]
 
-    def has_committed(self, partition: int) -> bool:
-        return self._log.committed is not None
+    def committed(self, partition: int) -> list[int] | None:
+        return self._log.committed
 
     def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
         return [

@@ -38,6 +38,7 @@ class Mirror:
     def __init__(self, outputs: Outputs, topic: str, partition: int, group: str) -> None:
         self.epoch = 0
         self.rival_epoch = 0  # the highest of any other claim seen
+        self.has_met_manifest = False
         self.manifests: list[Manifest] = []  # those that `checkpoints` has met, whole or not
         self._outputs, self._topic, self._partition = outputs, topic, partition
         self._prefix = quote(group, safe="") + "/"
@@ -68,9 +69,17 @@ class Mirror:
                     self._read_forward(manifest.seen_through, offset)
                     yield name, b"".join(chunks[index] for index in range(manifest.chunks))
 
+    def newest_manifest(self) -> Manifest | None:
+        start, end = self._outputs.bounds(self._topic, [self._partition])[0]
+        values = (value for _, _, part, value in self._backwards(start, end) if part == "manifest")
+        return next(filter(None, (_decode(value, Manifest) for value in values if value)), None)
+
+    def has_grown(self) -> bool:
+        return self._end() > self._seen_through
+
     def claim(self, above: int = 0) -> int:
         """Returns the highest epoch that anyone had claimed before."""
-        self.watch(self._outputs.bounds(self._topic, [self._partition])[0][1])
+        self.watch(self._end())
         base = 1 + max(above, self.epoch, self.rival_epoch)
         self.epoch = base + self._append([("claim", msgspec.json.encode(Claim(base)))])[0]
         self._whole, last_epoch = [], base - 1
@@ -114,6 +123,9 @@ class Mirror:
                 self._append([(f"{name}/{part}", None) for part in ("manifest", *range(chunks))])
                 del self._stored[name]
 
+    def _end(self) -> int:
+        return self._outputs.bounds(self._topic, [self._partition])[0][1]
+
     def _append(self, entries: list[tuple[str, bytes | None]]) -> list[int]:
         records = [((self._prefix + key).encode(), value) for key, value in entries]
         offsets = self._outputs.append(self._topic, self._partition, records)
@@ -148,6 +160,7 @@ class Mirror:
         if name == "claim" and (claim := _decode(record.value, Claim)):
             self.rival_epoch = max(self.rival_epoch, claim.base + record.offset)
         elif part == "manifest" and (manifest := _decode(record.value, Manifest)):
+            self.has_met_manifest = True
             if manifest.epoch != self.epoch:
                 self.rival_epoch = max(self.rival_epoch, manifest.epoch)
             self._stored = manifest.others | self._stored | {name: manifest.chunks}

@@ -1,32 +1,32 @@
 """Finds a partition's furthest whole checkpoint, on disk or in the mirror."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
 from smcbandit.service.mirror import Mirror
 from smcbandit.stream import snapshot
 from smcbandit.stream.snapshot import DamagedSnapshotError, NewerFormatError, Snapshot
+from smcbandit.transport.connection import BrokerError
 
 CARRY_OVER = (
     "stop the workers, run `smcbandit checkpoint export FILE`, and then `smcbandit checkpoint "
     "import FILE` and the workers with a new `group`"
 )
-_LOOKS = 3
 
 log = logging.getLogger(__name__)
 
 
-def find_checkpoint(partition: int, disk: DiskCheckpoints, mirror: Mirror) -> Snapshot | None:
-    """None only if there has never been one."""
-    on_disk = first_whole(disk.read(partition))
-    for _ in range(_LOOKS):  # an owner may have deleted a checkpoint while it was being read
-        mirrored = first_whole(
-            (f"{name} of the state topic", data) for name, data in mirror.checkpoints()
-        )
-        if mirrored or not mirror.manifests:
-            break
-    else:
+def find_checkpoint(
+    partition: int, disk: DiskCheckpoints, mirror: Mirror, committed: Sequence[int] = ()
+) -> Snapshot | None:
+    """None only if there has never been one. A BrokerError means: look again."""
+    on_disk = next(whole(disk.read(partition)), None)
+    # An owner may write a new checkpoint, and delete the old, while they are being read.
+    mirrored = _furthest_mirrored(mirror, sum(committed))
+    if not mirrored and mirror.has_grown():
+        raise BrokerError(f"partition {partition}'s checkpoints changed while they were read")
+    if not mirrored and mirror.manifests:
         log.error("partition %d has no whole checkpoint in the state topic", partition)
     if not (found := [each for each in (on_disk, mirrored) if each]):
         if mirror.manifests or disk.files(partition):
@@ -42,18 +42,31 @@ def find_checkpoint(partition: int, disk: DiskCheckpoints, mirror: Mirror) -> Sn
         )
     if not on_disk:
         log.warning("partition %d has no whole checkpoint on disk: using the mirror", partition)
-    return max(found, key=lambda each: sum(each.state.offsets))
+    return max(found, key=_progress)
 
 
-def first_whole(candidates: Iterable[tuple[str, bytes]]) -> Snapshot | None:
+def _furthest_mirrored(mirror: Mirror, committed: int) -> Snapshot | None:
+    """The newest may be a zombie's, so it looks on until one has come as far as the group has."""
+    found: list[Snapshot] = []
+    for each in whole((f"{name} of the state topic", data) for name, data in mirror.checkpoints()):
+        found = [max([each, *found], key=_progress)]
+        if _progress(each) >= committed:
+            break
+    return found[0] if found else None
+
+
+def _progress(checkpoint: Snapshot) -> int:
+    return sum(checkpoint.state.offsets)
+
+
+def whole(candidates: Iterable[tuple[str, bytes]]) -> Iterator[Snapshot]:
     for name, data in candidates:
         try:
-            return snapshot.decode(data)
+            yield snapshot.decode(data)
         except DamagedSnapshotError as error:
             log.error("checkpoint %s is unusable: %s", name, error)
         except NewerFormatError as error:
             raise CheckpointError(f"cannot open checkpoint {name}: {error}") from None
-    return None
 
 
 def check_origin(found: Mapping[str, str], now: Mapping[str, str]) -> None:

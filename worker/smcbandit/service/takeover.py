@@ -16,6 +16,7 @@ from smcbandit.stream.inheritance import Inheritance
 from smcbandit.stream.publisher import Publisher
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task
+from smcbandit.transport.connection import BrokerError
 from smcbandit.wire.codec import latest_decisions
 from smcbandit.wire.records import Input
 
@@ -78,14 +79,14 @@ class Takeover:
 
     def _open(self, partition: int, wall_ms: int) -> tuple[Task, Mirror]:
         # Asked first, because an owner commits only after it has saved.
-        was_read = self.inputs.has_committed(partition)
+        committed = self.inputs.committed(partition)
         mirror = self._mirror(partition)
-        if checkpoint := find_checkpoint(partition, self.checkpoints, mirror):
+        if checkpoint := find_checkpoint(partition, self.checkpoints, mirror, committed or ()):
             check_origin(checkpoint.origin, self.layout.origin(partition))
             state = checkpoint.state
             counts = partition, len(state.campaigns), state.offsets
             log.info("partition %d: restored %d campaigns at offsets %s", *counts)
-        elif was_read:
+        elif committed is not None:
             raise CheckpointError(
                 f"group {self.settings.group!r} has read partition {partition} before, but neither "
                 f"{self.checkpoints.folder} nor topic {self.settings.state.topic!r} has a "
@@ -94,6 +95,9 @@ class Takeover:
             )
         else:
             state = self._start_afresh(partition, wall_ms)
+            mirror.claim()
+            if mirror.has_met_manifest:
+                raise BrokerError(f"another worker has begun partition {partition} meanwhile")
         config = self.settings.task_config(partition, self.layout.num_partitions, self.catalogue)
         return Task(state, config), mirror
 
@@ -102,9 +106,8 @@ class Takeover:
 
     def _start_afresh(self, partition: int, wall_ms: int) -> TaskState:
         # A partition that was added later has no past of its own, but its campaigns have.
-        first = self._mirror(0)
-        if next(first.checkpoints(), None):
-            check_origin(first.manifests[0].origin, self.layout.origin(0))
+        if manifest := self._mirror(0).newest_manifest():
+            check_origin(manifest.origin, self.layout.origin(0))
         earliest = self.inputs.offsets_at(partition, 0)
         offsets = self.inputs.offsets_at(partition, self.settings.start_time(wall_ms))
         log.info(

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from kafka.admin import ConfigResource
 
+from smcbandit.service.mirror import Mirror
 from smcbandit.service.restore import CARRY_OVER
 from smcbandit.service.settings import Settings
 from smcbandit.service.takeover import Layout
 from smcbandit.transport.connection import Connection, asking
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.transport.scan import scan
+from smcbandit.transport.sender import Sender
 from smcbandit.wire.codec import EventDecoder
 from smcbandit.wire.events import Click
 from smcbandit.wire.rejections import Refusal
@@ -63,7 +65,9 @@ def check_topics(connection: Connection, settings: Settings, check_keys: bool = 
     cluster_id, existing = _describe(connection, settings)
     problems = _missing(settings, existing) + _unequal(settings, existing)
     problems += _wrong_cleanup(settings, existing)
-    problems += _misplaced(connection, settings, existing) if check_keys else []
+    # Once workers have run, strays are counted and held for. They must not stop a restart too.
+    if check_keys and not ("state" in existing and _has_run(connection, settings)):
+        problems += _misplaced(connection, settings, existing)
     if problems:
         raise ValueError("\n- ".join(["the topics are not ready:", *problems]))
     num_partitions = existing["impressions"].partitions
@@ -78,6 +82,11 @@ def count_partitions(connection: Connection, settings: Settings, section: str) -
     if section not in existing:
         raise ValueError(f"topic {settings.topics[section].topic!r} does not exist")
     return existing[section].partitions
+
+
+def _has_run(connection: Connection, settings: Settings) -> bool:
+    with closing(Sender(connection)) as sender:
+        return Mirror(sender, settings.state.topic, 0, settings.group).newest_manifest() is not None
 
 
 def _describe(connection: Connection, settings: Settings) -> tuple[str, dict[str, TopicInfo]]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -111,14 +112,14 @@ class Encoder:
         for name, columns in self.levels.items():
             if (value := context.get(name)) is None:
                 continue
-            if name == SLOT and self.slot_is_implied and not _is_slot(_native(value), columns):
+            if name == SLOT and self.slot_is_implied and not _is_slot(native(value), columns):
                 continue
-            level = _level(name, _native(value))
+            level = _level(name, native(value))
             if level in columns or name in self.discovering:
                 values.append((name, level))
         for name, numeric in self.numerics.items():
             if (value := context.get(name)) is not None:
-                number = _number(name, _native(value))
+                number = _number(name, native(value))
                 values.append((name, numeric.scale.snap(number) if numeric.scale else number))
         if self.times:
             values += self._time_levels(context, ts_ms)
@@ -220,7 +221,7 @@ class Encoder:
             if ts_ms is not None:
                 yield name, calendar.level_at(time.kind, ts_ms, self.timezone)
             elif (value := context.get(name)) is not None:
-                yield name, _level(name, _native(value))
+                yield name, _level(name, native(value))
 
     def _new_column(self) -> int:
         self.num_columns += 1
@@ -237,7 +238,9 @@ def _is_slot(value: object, known: Mapping[str, int]) -> bool:
     return level in known or len(known) < _MOST_SLOTS
 
 
-def _native(value: object) -> object:
+def native(value: object) -> object:
+    if isinstance(value, Decimal):
+        return float(value)
     return value.item() if isinstance(value, np.generic) else value
 
 

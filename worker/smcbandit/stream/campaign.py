@@ -9,6 +9,7 @@ from smcbandit.bandit.bandit import Bandit, SegmentCount
 from smcbandit.bandit.posterior import Estimate
 from smcbandit.serving.terms import terms_for
 from smcbandit.stream.advice import Advice, Belief
+from smcbandit.stream.arm_delays import LogDelays
 from smcbandit.stream.click_feed import RecentRate
 from smcbandit.stream.delivery import Delivery
 from smcbandit.stream.holdout import Comparison
@@ -25,6 +26,7 @@ class Totals:
     clicks: int = 0
     last_seen_ms: int = 0
     recent: RecentRate = field(default_factory=RecentRate)
+    delays: LogDelays = field(default_factory=LogDelays)
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Campaign:
     delivery: Delivery = field(default_factory=Delivery)
     deleted_ms: int = 0  # the last deletion of its id before it opened
     spec_error: str | None = None
+    wait_ms: int = 0  # before an impression or its click goes to the model
     errors: int = 0  # in its model
     levels_seen_ms: dict[str, dict[str, int]] = field(default_factory=dict)  # discovered ones
 
@@ -61,8 +64,8 @@ class Campaign:
         return self.bandit.spec.holdout if self.status in ("active", "frozen") else 0.0
 
     def add_arm(self, arm_id: str) -> None:
-        """While the allocation is held, a new arm is only counted."""
-        if self.is_learning:
+        """While the allocation is held, or the floors leave no room, a new arm is only counted."""
+        if self.is_learning and self.bandit.spec.has_room_for([*self.bandit.arms, arm_id]):
             self.bandit.add_arm(arm_id)
         self.totals[arm_id] = Totals()
         self.changed()
@@ -79,8 +82,9 @@ class Campaign:
             self.changed()
         self._advice, self.needs_audit = None, True
 
-    def count_click(self, arm_id: str, in_holdout: bool | None) -> None:
+    def count_click(self, arm_id: str, delay_ms: int, in_holdout: bool | None) -> None:
         self.totals[arm_id].clicks += 1
+        self.totals[arm_id].delays.add(delay_ms)
         if in_holdout is not None:
             value = self.bandit.spec.arm_specs([arm_id])[arm_id].value
             self.comparison.group(in_holdout).add_click(value)
@@ -120,7 +124,9 @@ class Campaign:
             self.changed()
         if phase != "ended" or bandit.winner in self.belief().allocation:
             return
-        if (leader := self._pinned() or self.belief().leader) != bandit.winner:
+        has_evidence = not bandit.untried.keys() >= self.belief().allocation.keys()
+        leader = self._pinned() or (self.belief().leader if has_evidence else None)
+        if leader != bandit.winner:
             bandit.winner = leader
             self.changed()
 
@@ -175,7 +181,7 @@ class Campaign:
         terms = bandit.terms()
         unmodelled = terms_for(bandit.spec, [name for name in self.totals if name not in terms])
         for name, own in unmodelled.items():
-            state = "paused" if own.state in SERVED_STATES else own.state
+            state = "waiting" if own.state in SERVED_STATES else own.state
             terms[name] = own._replace(state=state, floor=0.0)
         arms = {}
         for name, (state, floor, cap, value) in terms.items():

@@ -3,20 +3,24 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from functools import reduce
+from operator import or_
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from smcbandit.bandit.bandit import Bandit
 from smcbandit.bandit.models import model_bytes
 from smcbandit.serving.features import Encoder
-from smcbandit.wire.codec import Format, decode_table
-from smcbandit.wire.layers import Layer, is_prefix, layer_of, longest_prefix, overlay
+from smcbandit.wire import strict
+from smcbandit.wire.codec import Format, decode_table, encode
+from smcbandit.wire.layers import Layer, is_prefix, layer_of, overlay, prefixes_of
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.records import Record
-from smcbandit.wire.spec import Spec, parse_spec
+from smcbandit.wire.spec import Controls, Spec, parse_spec
 
 
 class Entry(NamedTuple):
-    spec: Spec
+    spec: Spec  # its controls are the newest, whatever became of the rest
     error: str | None = None  # in a newer spec than this
     is_whole: bool = True  # False when the last good spec has gone from the topic
 
@@ -26,11 +30,12 @@ class Catalogue:
         """`specs` are the settings', by campaign id or prefix. Raises ValueError for a bad one."""
         self.version = 0  # rises with each change
         self.layers: dict[str, Layer] = {}  # the topic's newest, by campaign id or prefix
+        self.controls: dict[str, Controls] = {}  # kept apart, so that a pause always works
         self.deleted_ms: dict[str, int] = {}
         self._default, self._specs, self._limits = default, specs, limits
         self._good: dict[str, Layer] = {}
         self._unreadable: dict[str, str] = {}
-        self._entries: dict[tuple[str | None, ...], Entry] = {}
+        self._entries: dict[tuple[str | None, tuple[str, ...]], Entry] = {}
         for spec in (default, *specs.values()):
             self._check(spec)
 
@@ -39,34 +44,46 @@ class Catalogue:
         errors: dict[str, str] = {}
         for record in records:
             key = (record.key or b"").decode(errors="replace")
-            self.version += 1
-            self._entries.clear()
-            self._unreadable.pop(key, None)
-            self.layers.pop(key, None)
             errors.pop(key, None)
-            if record.value is None:
-                self._good.pop(key, None)
-                self.deleted_ms[key] = record.timestamp
-            elif error := self._take(key, record.value, wire_format):
+            if error := self._take(key, record, wire_format):
                 errors[key] = error
         return errors
+
+    def put(self, key: str, table: Layer) -> None:
+        """Takes a record's value. Raises ValueError if it is bad, and keeps the last good one."""
+        self._changed(key)
+        self.layers[key] = layer = {name: own for name, own in table.items() if name != "controls"}
+        try:
+            _check_storable(table)
+            controls = strict.convert(table.get("controls", {}), Controls, "controls.")
+        except ValueError as error:
+            self._unreadable[key] = str(error)
+            raise
+        if "controls" in table:
+            self.controls[key] = controls
+        self.spec_with(key, layer, key)
+        self._good[key], self.controls[key] = layer, controls
+
+    def is_readable(self, key: str) -> bool:
+        return key not in self._unreadable
 
     def declared(self) -> list[str]:
         return [key for key in {**self._specs, **self.layers} if self.is_declared(key)]
 
     def is_declared(self, campaign_id: str) -> bool:
         """Whether someone asked for this campaign, so that it stays even with no traffic."""
-        layer = self.layers.get(campaign_id, {})
-        controls = layer.get("controls")
-        is_held = isinstance(controls, dict) and controls.get("status", "active") != "active"
-        is_stated = bool(layer.keys() - {"controls"}) or campaign_id in self._unreadable
+        is_held = self.controls.get(campaign_id, Controls()).status != "active"
+        is_stated = bool(self.layers.get(campaign_id)) or campaign_id in self._unreadable
         is_id = 0 < len(campaign_id) <= self._limits.id_length and not is_prefix(campaign_id)
         return is_id and (campaign_id in self._specs or is_stated or is_held)
 
     def entry(self, campaign_id: str) -> Entry:
         keys = self._keys(campaign_id, self.layers)
         if keys not in self._entries:
-            self._entries[keys] = self._resolve(*keys)
+            entry = self._resolve(*keys)
+            own = (self.controls.get(key, Controls()) for key in keys[1])
+            controls = reduce(or_, own, entry.spec.controls)
+            self._entries[keys] = entry._replace(spec=replace(entry.spec, controls=controls))
         return self._entries[keys]
 
     def good_layer(self, key: str) -> Layer:
@@ -80,32 +97,38 @@ class Catalogue:
         if not 0 < len(key) <= self._limits.id_length:
             raise ValueError(f"a campaign id has 1 to {self._limits.id_length} characters")
         layers = ChainMap({key: layer}, self._good)
-        base, *keys = self._keys(campaign_id, layers)
-        return self._merge(base, [layers[each] for each in keys if each is not None])
+        base, keys = self._keys(campaign_id, layers)
+        return self._merge(base, [layers[each] for each in keys])
 
-    def _take(self, key: str, value: bytes, wire_format: Format) -> str | None:
+    def _changed(self, key: str) -> None:
+        self.version += 1
+        self._entries.clear()
+        self._unreadable.pop(key, None)
+
+    def _take(self, key: str, record: Record, wire_format: Format) -> str | None:
+        self._changed(key)
+        if record.value is None:
+            for store in (self.layers, self.controls, self._good):
+                store.pop(key, None)
+            self.deleted_ms[key] = record.timestamp
+            return None
         try:
-            layer = self.layers[key] = decode_table(value, wire_format)
+            table = decode_table(record.value, wire_format)
         except ValueError as error:
             self.layers[key] = {}
             return self._unreadable.setdefault(key, str(error))
         try:
-            self.spec_with(key, layer, key)
+            self.put(key, table)
         except ValueError as error:
             return str(error)
-        self._good[key] = layer
         return None
 
-    def _keys(
-        self, key: str, layers: Mapping[str, Layer]
-    ) -> tuple[str | None, str | None, str | None]:
-        """Of its layers: the settings', a prefix's on the topic, and its own on the topic."""
-        base = key if key in self._specs else longest_prefix(key, self._specs)
-        prefix = None if is_prefix(key) else longest_prefix(key, layers)
-        return base, prefix, key if key in layers else None
+    def _keys(self, key: str, layers: Mapping[str, Layer]) -> tuple[str | None, tuple[str, ...]]:
+        """The most specific of the settings' specs; and all the topic's, least specific first."""
+        bases = [None, *prefixes_of(key, self._specs), *[key] * (key in self._specs)]
+        return bases[-1], (*prefixes_of(key, layers), *[key] * (key in layers))
 
-    def _resolve(self, base: str | None, *on_topic: str | None) -> Entry:
-        keys = [key for key in on_topic if key is not None]
+    def _resolve(self, base: str | None, keys: tuple[str, ...]) -> Entry:
         try:
             for key in self._unreadable.keys() & keys:
                 raise ValueError(self._unreadable[key])
@@ -124,6 +147,7 @@ class Catalogue:
 
     def _check(self, spec: Spec) -> Spec:
         limits = self._limits
+        _check_storable(spec)
         if len(spec.arms) > limits.arms_per_campaign:
             raise ValueError(f"a spec has {len(spec.arms)} arms; see limits.arms_per_campaign")
         if any(len(arm) > limits.id_length for arm in spec.arm_ids):
@@ -138,3 +162,11 @@ class Catalogue:
             if not trial.arms:
                 trial.add_arm("any")
         return spec
+
+
+def _check_storable(spec: object) -> None:
+    """JSON and TOML hold more than a checkpoint can."""
+    try:
+        encode(spec, "msgpack")
+    except OverflowError:
+        raise ValueError("a spec has an integer of over 64 bits; write it as a string") from None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from smcbandit.serving.features import Segment
 
-CellKey = tuple[str, str, Segment, bool, bool | None]
+CellKey = tuple[str, str, Segment, bool, bool | None, int]
 
 
 class Cell(NamedTuple):
@@ -15,6 +15,7 @@ class Cell(NamedTuple):
     segment: Segment
     learns: bool  # whether the model is to have these counts
     in_holdout: bool | None  # None when outside the comparison
+    wait_ms: int
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from smcbandit.bandit.bandit import SegmentCount
+from smcbandit.stream.arm_delays import wait_for
 from smcbandit.stream.config import JoinSettings
 from smcbandit.stream.ledger import Step
 from smcbandit.stream.state import TaskState
@@ -81,11 +82,14 @@ class Learner:
         cells, campaigns = self._state.cells.by_number, self._state.campaigns
         counts: dict[str, list[SegmentCount]] = defaultdict(list)
         for cell, (exposure, clicks) in step.counts.items():
-            campaign_id, arm_id, segment, learns, _ = cells[cell]
+            campaign_id, arm_id, segment, learns, _, _ = cells[cell]
             if learns:
                 counts[campaign_id].append((arm_id, segment, exposure, clicks))
                 campaigns[campaign_id].totals[arm_id].recent.add(step.fresh.get(cell, 0), clicks)
         flowing = {cells[cell].campaign_id for cell in step.fresh}
         for campaign_id, own in counts.items():
             pool_for_ms = self._pool_for_ms if campaign_id in flowing else self._settings.window
-            campaigns[campaign_id].learn(step.ts_ms, own, pool_for_ms)
+            campaign = campaigns[campaign_id]
+            campaign.learn(step.ts_ms, own, pool_for_ms)
+            delays = (totals.delays for totals in campaign.totals.values())
+            campaign.wait_ms = wait_for(delays, self._settings.window)

@@ -47,7 +47,7 @@ class Roster:
         in_holdout = _group(campaign, impression) if spec.holdout and is_current else None
         campaign.count_impression(arm_id, ts_ms, in_holdout)
         learns = is_current and campaign.is_learning and arm_id in campaign.bandit.arms
-        return campaign_id, arm_id, segment, learns, in_holdout
+        return campaign_id, arm_id, segment, learns, in_holdout, campaign.wait_ms
 
     def open(self, campaign_id: str) -> Campaign:
         catalogue = self._config.catalogue
@@ -73,10 +73,6 @@ class Roster:
             return Refusal(Reason.TOO_MANY_CAMPAIGNS, "see limits.campaigns")
         if len(arms) > limits.arms_per_campaign:
             return Refusal(Reason.TOO_MANY_ARMS, "see limits.arms_per_campaign")
-        try:
-            spec.check_floors(arms)
-        except ValueError as error:
-            return Refusal(Reason.TOO_MANY_ARMS, str(error))
         grown = model_bytes(spec, len(arms), num_columns)
         if self._model_bytes + grown - bytes_of(campaign) > limits.model_bytes:
             return Refusal(Reason.MODELS_TOO_LARGE, "see limits.model_bytes")
@@ -99,7 +95,7 @@ class Roster:
                     Reason.TOO_MANY_LEVELS, f"in {name!r}; see limits.levels_per_feature"
                 )
         arms = list({arm_id, *(campaign.totals if campaign else spec.arm_ids)})
-        return self.check_room(campaign, spec, sorted(arms), encoder.num_columns + len(new_levels))
+        return self.check_room(campaign, spec, arms, encoder.num_columns + len(new_levels))
 
     def _grow(self, campaign: Campaign, arm_id: str, segment: Segment) -> Campaign:
         self._model_bytes -= bytes_of(campaign)

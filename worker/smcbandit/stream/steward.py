@@ -86,10 +86,18 @@ class Steward:
 
     def _follow(self, campaign_id: str, campaign: Campaign) -> None:
         spec, error, is_whole = self._config.catalogue.entry(campaign_id)
+        current = campaign.bandit.spec
+        if not is_whole:
+            # The record that held its controls may have gone too.
+            is_known = campaign_id in self._config.catalogue.controls
+            spec = replace(
+                current, controls=spec.controls if is_known else spec.controls | current.controls
+            )
         try:
-            self._respecify(campaign_id, campaign, spec if is_whole else campaign.bandit.spec)
+            self._respecify(campaign_id, campaign, spec)
         except ValueError as refused:
             error = str(refused)
+            self._respecify(campaign_id, campaign, replace(current, controls=spec.controls))
         if error != campaign.spec_error:
             campaign.spec_error = error
             campaign.changed()
@@ -101,14 +109,17 @@ class Steward:
         old = campaign.bandit
         all_arms = list(dict.fromkeys([*campaign.totals, *spec.arm_ids]))
         is_held = spec.controls.status == "frozen" or campaign.phase == "ended"
-        arms = list(dict.fromkeys([*old.arms, *spec.arm_ids])) if is_held else all_arms
-        if spec == old.spec and not set(arms).difference(old.arms, spec.arm_ids):
+        arms = list(dict.fromkeys([*old.arms, *spec.arm_ids]))
+        waiting = [] if is_held else [name for name in all_arms if name not in arms]
+        if spec == old.spec and not waiting:
             return
         columns = max(old.encoder.num_columns, Encoder.of(spec.features).num_columns)
         refusal = self._roster.check_room(campaign, spec, all_arms, columns)
         # Stopping a campaign must work even past a limit that has since been lowered.
         if refusal and replace(spec, controls=old.spec.controls) != old.spec:
             raise ValueError(refusal.detail)
+        for name in waiting:
+            arms += [name] * spec.has_room_for([*arms, name])
         seed = self._roster.seed_of(campaign_id)
         campaign.bandit = new = respecify(old, spec, arms, seed, campaign.learned_ms)
         campaign.totals = {name: campaign.totals.get(name) or Totals() for name in all_arms}
@@ -144,7 +155,7 @@ class Steward:
         leaving = set()
         for campaign_id, campaign in self._campaigns.items():
             unseen = {k for k, own in campaign.totals.items() if own.last_seen_ms < unseen_since_ms}
-            if campaign.status not in ("active", "ended") or (not unseen and campaign.totals):
+            if campaign.status not in ("active", "ended"):
                 continue
             if len(unseen) < len(campaign.totals):
                 self._forget_arms(campaign_id, campaign, unseen & campaign.bandit.idle)

@@ -71,7 +71,7 @@ class Task:
     def close_window(self) -> None:
         """Settles everything that is pending, once both inputs have ended."""
         latest_ms = max(quarantine.trusted_ms for quarantine in self.state.quarantines)
-        self.learner.advance(latest_ms + self._settings.window + 2000)
+        self.learner.advance(latest_ms + 2 * self._settings.window + 2000)
         self.learner.settle()
         self.join.expire(10 * MAX_TS_MS)
 
@@ -84,10 +84,12 @@ class Task:
             matches = self.join.add_clicks(events)
         state = self.state
         for cell, impression_ms, click_ms in matches:
-            campaign_id, arm_id, _, _, in_holdout = state.cells.by_number[cell]
+            campaign_id, arm_id, _, _, in_holdout, wait_ms = state.cells.by_number[cell]
             if campaign_id:
-                state.campaigns[campaign_id].count_click(arm_id, in_holdout)
-            state.ledger.add_click(cell, impression_ms, click_ms)
+                state.campaigns[campaign_id].count_click(
+                    arm_id, click_ms - impression_ms, in_holdout
+                )
+            state.ledger.add_click(cell, impression_ms + wait_ms, click_ms)
             state.delays.observe(impression_ms, click_ms)
 
     def _admit(self, impression: Event) -> int | Refusal:
@@ -95,7 +97,7 @@ class Task:
         if isinstance(key, Refusal):
             return key
         cell = self.state.cells.use(key, impression.ts_ms)
-        self.state.ledger.add_impression(cell, impression.ts_ms)
+        self.state.ledger.add_impression(cell, impression.ts_ms + key[-1])
         return cell
 
     def _grace_for_clicks(self) -> int:

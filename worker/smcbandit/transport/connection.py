@@ -33,7 +33,13 @@ class Connection:
 
     def producer(self) -> KafkaProducer:
         return self._connect(
-            KafkaProducer, allow_auto_create_topics=False, linger_ms=5, max_block_ms=TIMEOUT_MS
+            KafkaProducer,
+            allow_auto_create_topics=False,
+            linger_ms=5,
+            max_block_ms=TIMEOUT_MS,
+            # A producer cannot be closed while it has records, so they must not wait for long.
+            request_timeout_ms=TIMEOUT_MS,
+            delivery_timeout_ms=TIMEOUT_MS + 1000,
         )
 
     def consumer(self, **config: object) -> KafkaConsumer:

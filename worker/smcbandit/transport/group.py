@@ -95,12 +95,11 @@ class GroupReader:
         with asking("count the partitions"):
             return [len(self._consumer.partitions_for_topic(topic)) for topic in self._topics]
 
-    def has_committed(self, partition: int) -> bool:
+    def committed(self, partition: int) -> list[int] | None:
         with asking("read the group's offsets"):
-            return any(
-                self._consumer.committed(part, timeout_ms=TIMEOUT_MS) is not None
-                for part in self._parts(partition)
-            )
+            parts = self._parts(partition)
+            found = [self._consumer.committed(part, timeout_ms=TIMEOUT_MS) for part in parts]
+        return None if found == [None] * len(parts) else [offset or 0 for offset in found]
 
     def offsets_at(self, partition: int, ts_ms: int) -> list[int]:
         parts = self._parts(partition)

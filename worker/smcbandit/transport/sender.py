@@ -3,7 +3,10 @@
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
+
+from kafka.errors import KafkaError
 
 from smcbandit.transport.connection import TIMEOUT_MS, BrokerError, Connection, asking
 from smcbandit.transport.follower import Follower
@@ -13,6 +16,7 @@ from smcbandit.wire.records import Record
 
 MAX_BYTES_IN_FLIGHT = 64_000_000
 _RECORD_OVERHEAD = 500
+_LAST_ANSWER_SECONDS = TIMEOUT_MS / 1000 + 3  # by then every record has been taken, or has failed
 
 log = logging.getLogger(__name__)
 
@@ -57,12 +61,8 @@ class Sender:
     def flush(self) -> None:
         """Raises BrokerError unless Kafka has acknowledged every record."""
         with asking("finish writing"):
-            self._producer.flush(timeout=TIMEOUT_MS / 1000)
+            self._producer.flush(timeout=_LAST_ANSWER_SECONDS)
         self.check()
-
-    def abandon(self) -> None:
-        """Closes at once, and drops what is unsent."""
-        self._producer.close(timeout=0)
 
     def check(self) -> None:
         """Raises BrokerError if a record has been lost since the last call."""
@@ -84,7 +84,7 @@ class Sender:
             self.flush()
         except BrokerError as error:
             log.warning("the last writes may not have reached Kafka: %s", error)
-        self._producer.close(timeout=1)
+        _discard(self._producer, timeout=1)
 
     def _queue(
         self, topic: str, key: bytes | None, value: bytes | None, partition: int | None
@@ -92,8 +92,8 @@ class Sender:
         self.check()
         if self._broken:
             old, self._producer = self._producer, self._connection.producer()
-            old.close(timeout=0)
             self._broken = False
+            _discard(old, _LAST_ANSWER_SECONDS)
         size = len(value or b"") + _RECORD_OVERHEAD
         if self._bytes + size > MAX_BYTES_IN_FLIGHT:
             raise BrokerError(f"cannot write to topic {topic!r}: earlier writes are still waiting")
@@ -102,3 +102,8 @@ class Sender:
         self._in_flight.append((future, size))
         self._bytes += size
         return future
+
+
+def _discard(producer: Any, timeout: float) -> None:
+    with suppress(KafkaError):  # it raises if records are still waiting
+        producer.close(timeout=timeout)

@@ -26,6 +26,8 @@ def check_floors(arms: Sequence[ArmSpec]) -> None:
     """`arms` are those to be served, with the campaign's own floor and cap filled in."""
     floors = {str(arm.id): arm.floor for arm in arms if arm.floor}
     for arm in arms:
+        if arm.cap == 0:  # caps give way when no other arm is eligible
+            raise ValueError(f"arm {arm.id!r} cannot have a cap of 0: pause it")
         if arm.cap is not None and (arm.floor or 0.0) > arm.cap:
             raise ValueError(
                 f"arm {arm.id!r} has a floor of {arm.floor} above its cap of {arm.cap}"

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
-import numpy as np
 
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import Click, Impression
@@ -21,21 +20,6 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 def encode(message: object, wire_format: Format) -> bytes:
     return (msgspec.json.encode if wire_format == "json" else msgspec.msgpack.encode)(message)
-
-
-def encode_event(event: Impression | Click, wire_format: Format) -> bytes:
-    """A context may hold anything. NumPy's scalars become plain, and other objects their text."""
-    return _EVENT_ENCODERS[wire_format].encode(event)
-
-
-def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else str(value)
-
-
-_EVENT_ENCODERS: dict[Format, msgspec.json.Encoder | msgspec.msgpack.Encoder] = {
-    "json": msgspec.json.Encoder(enc_hook=_plain),
-    "msgpack": msgspec.msgpack.Encoder(enc_hook=_plain),
-}
 
 
 def _decoder(

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Allocation = dict[str, Probability]
-ArmState = Literal["active", "pinned", "paused", "retired", "idle"]
+ArmState = Literal["active", "pinned", "paused", "retired", "idle", "waiting"]
 Status = Literal["active", "frozen", "paused", "scheduled", "ended"]
 Hold = Literal["clicks_silent", "misplaced_keys"]
 

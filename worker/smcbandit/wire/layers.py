@@ -14,12 +14,14 @@ def is_prefix(key: str) -> bool:
     return key.endswith("*")
 
 
-def longest_prefix(campaign_id: str, keys: Collection[str]) -> str | None:
-    """The most specific of `keys` that ends in `*` and matches."""
-    if not keys:
-        return None
-    candidates = (campaign_id[:end] + "*" for end in range(len(campaign_id), -1, -1))
-    return next((key for key in candidates if key in keys), None)
+def covers(key: str, campaign_id: str) -> bool:
+    return campaign_id.startswith(key[:-1]) if is_prefix(key) else campaign_id == key
+
+
+def prefixes_of(key: str, keys: Collection[str]) -> list[str]:
+    """Those of `keys` that end in `*` and cover `key`, shortest first. Never `key` itself."""
+    candidates = (key[:end] + "*" for end in range(len(key) + (not is_prefix(key))))
+    return [each for each in candidates if each in keys and each != key] if keys else []
 
 
 def layer_of(spec: Spec) -> Layer:
@@ -31,7 +33,4 @@ def overlay(base: Mapping[str, Any], own: Mapping[str, Any]) -> Layer:
     """Each key replaces the base's. A key that the model does not take is not inherited."""
     model = own.get("model", base.get("model", Spec().model))
     merged = {key: value for key, value in base.items() if model in MODEL_KEYS.get(key, [model])}
-    merged |= own
-    if isinstance(base.get("controls"), dict) and isinstance(own.get("controls"), dict):
-        merged["controls"] = base["controls"] | own["controls"]
-    return merged
+    return merged | dict(own)

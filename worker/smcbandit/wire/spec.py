@@ -42,6 +42,17 @@ class Controls(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     reset_ms: Annotated[int, Meta(description="Earlier impressions are forgotten.")] = 0
     arm_resets_ms: dict[str, int] = {}
 
+    def __or__(self, other: "Controls") -> "Controls":
+        """Both hold at once, so that nothing can undo a prefix's pause from below."""
+        statuses = self.status, other.status
+        arms = self.arm_resets_ms | other.arm_resets_ms
+        return Controls(
+            "paused" if "paused" in statuses else "frozen" if "frozen" in statuses else "active",
+            sorted({*self.paused_arms, *other.paused_arms}),
+            max(self.reset_ms, other.reset_ms),
+            {arm: max(self.arm_resets_ms.get(arm, 0), ms) for arm, ms in sorted(arms.items())},
+        )
+
     def reset_of(self, arm_id: str) -> int:
         return max(self.reset_ms, self.arm_resets_ms.get(arm_id, 0))
 
@@ -160,8 +171,17 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         """Raises ValueError unless there is room for the floors of all these arms."""
         check_floors([arm for arm in self.arm_specs(arm_ids).values() if arm.state != "retired"])
 
+    def has_room_for(self, arm_ids: Iterable[str]) -> bool:
+        try:
+            self.check_floors(arm_ids)
+        except ValueError:
+            return False
+        return True
+
     def _check_terms(self) -> None:
         self.check_floors(self.arm_ids)
+        if self.cap == 0:
+            raise ValueError("a campaign cannot have a cap of 0: pause it")
         if self.cap is not None and (self.floor or 0.0) > self.cap:
             raise ValueError(f"the floor of {self.floor} is above the cap of {self.cap}")
         if not self.controls.paused_arms:  # a pause is never refused, whatever the caps
@@ -198,14 +218,27 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 def parse_spec(data: object, path: str = "") -> Spec:
-    # One by one first, because msgspec's message would not say which entry is at fault.
+    table = data if isinstance(data, Mapping) else {}
+    # Parts first, because msgspec's message would name neither the entry nor the cure.
     for key in ("features", "classes"):
-        entries = data.get(key) if isinstance(data, Mapping) else None
-        for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+        for name, entry in table[key].items() if isinstance(table.get(key), Mapping) else ():
             try:
                 strict.convert({key: {name: entry}}, Spec, path)
             except ValueError as error:
-                raise ValueError(str(error).replace(f"{key}[...]", f"{key}.{name}")) from None
+                hint = f"; in TOML, put `{name}` above [{key}]" * (name in Spec.__struct_fields__)
+                raise ValueError(
+                    str(error).replace(f"{key}[...]", f"{key}.{name}") + hint
+                ) from None
+    for key in ("start", "end"):
+        try:
+            strict.convert({key: table.get(key)}, Spec)
+        except ValueError:
+            raise ValueError(
+                f"`{path}{key}` must be a time with its zone, like 2027-04-01T09:00:00+02:00, or "
+                f"milliseconds since 1970, not {table[key]!r:.40}"
+            ) from None
+    if isinstance(table.get("arms"), Mapping):
+        raise ValueError(f'`{path}arms` must be a list, like ["a", {{id = "b", cap = 0.5}}]')
     return strict.convert(data, Spec, path)
 
 

@@ -1,0 +1,117 @@
+from collections import Counter
+
+import msgpack
+import pytest
+
+from smcbandit.service import mirror, takeover
+from smcbandit.service.checkpoints import CheckpointError
+from smcbandit.stream import snapshot
+from smcbandit.stream.id_table import IdTable
+from smcbandit.stream.inheritance import Inheritance
+from smcbandit.wire.records import PlainRecord
+from tests.simulation.checker import BrokenPromiseError, Checker
+from tests.simulation.cluster import INPUTS, Port
+from tests.simulation.run import simulate
+
+FAULTS = {"kill", "freeze", "join", "leave", "outage", "compaction"}
+FAULTS |= {"lost disk", "full disk", "damaged file"}
+
+
+@pytest.mark.parametrize("first", range(0, 200, 20))
+def test_the_promises_hold_under_every_fault(first):
+    assert sum(map(simulate, range(first, first + 20)), Counter()).keys() == FAULTS
+
+
+def resumes_from_the_end(monkeypatch):
+    seek = Port.seek
+
+    def to_the_end(self, partition, _):
+        return seek(self, partition, [self._cluster.ends[topic, partition] for topic in INPUTS])
+
+    monkeypatch.setattr(Port, "seek", to_the_end)
+
+
+def forgets_ids_on_restore(monkeypatch):
+    decode = snapshot.decode
+
+    def forgetful(data):
+        restored = decode(data)
+        restored.state.join.impressions = IdTable()
+        return restored
+
+    monkeypatch.setattr(snapshot, "decode", forgetful)
+
+
+def deletes_before_writing(monkeypatch):
+    save = mirror.Mirror.save
+
+    def hasty(self, *arguments):
+        self._whole = ["none", "none"]
+        self._delete_unneeded()
+        self._whole = []
+        save(self, *arguments)
+
+    monkeypatch.setattr(mirror.Mirror, "save", hasty)
+
+
+def never_deletes(monkeypatch):
+    monkeypatch.setattr(mirror.Mirror, "_delete_unneeded", lambda _: None)
+
+
+def inherits_nothing(monkeypatch):
+    monkeypatch.setattr(takeover, "Inheritance", lambda *_: Inheritance())
+
+
+def keeps_one_epoch(monkeypatch):
+    publisher = takeover.Publisher
+    monkeypatch.setattr(
+        takeover, "Publisher", lambda settings, _, rest: publisher(settings, 1, rest)
+    )
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        resumes_from_the_end,
+        forgets_ids_on_restore,
+        deletes_before_writing,
+        never_deletes,
+        inherits_nothing,
+        keeps_one_epoch,
+    ],
+)
+def test_a_planted_bug_is_caught(plant, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises((BrokenPromiseError, CheckpointError)):
+        list(map(simulate, range(30)))
+
+
+def decision(epoch, sequence, impressions):
+    arms = {"a": {"impressions": impressions, "clicks": 0}}
+    fields = {"epoch": epoch, "sequence": sequence, "decision_id": f"{epoch}-{sequence}"}
+    return PlainRecord(0, 0, b"c", msgpack.packb(fields | {"campaign_id": "c", "arms": arms}))
+
+
+def judge(*history, left_by_compaction=-1):
+    checker = Checker()
+    for record in history:
+        checker.observe("decisions", 0, record)
+    checker.conclude({("c", "a"): (9, 0)}, [history[left_by_compaction]])
+
+
+def test_the_checker_takes_a_good_history_with_a_zombie_in_it():
+    judge(decision(1, 1, 5), decision(2, 1, 7), decision(1, 2, 6), decision(2, 2, 9))
+
+
+@pytest.mark.parametrize(
+    ("history", "message"),
+    [
+        ([decision(1, 1, 8)], "a running client has"),
+        ([decision(1, 1, 7), decision(2, 1, 5), decision(2, 2, 9)], "went back"),
+        ([decision(1, 1, 7), decision(1, 1, 9)], "two decisions have the id"),
+        ([decision(2, 1, 9), decision(1, 1, 5)], "a new client has"),
+    ],
+)
+def test_the_checker_refuses_a_bad_history(history, message):
+    with pytest.raises(BrokenPromiseError, match=message):
+        judge(*history)

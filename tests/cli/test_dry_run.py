@@ -66,7 +66,7 @@ def test_a_bad_line_is_named_and_costs_only_itself(dry_run):
     result = dry_run(b"\n" + b'{"arm_id": "caf\xe9"\n' + b"x" * 3_000_000 + b"\n" + good, [])
     assert "rejected 1 as undecodable, such as shown.jsonl:2" in result.stdout
     assert "rejected 1 as record_too_large, such as shown.jsonl:3" in result.stdout
-    assert result.stdout.splitlines()[2].split()[:4] == ["c", "a", "1", "0"]
+    assert result.stdout.splitlines()[3].split()[:4] == ["c", "a", "1", "0"]
 
 
 def test_utf_16_is_refused_by_name(dry_run):

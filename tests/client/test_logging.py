@@ -6,7 +6,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from smcbandit.client.event_buffer import batched
+from smcbandit.wire.batching import batched
 from tests.support.decisions import decision, offline_client
 
 

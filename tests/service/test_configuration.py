@@ -89,9 +89,11 @@ def test_start_from(load, value, expected):
 def test_the_docs_give_every_setting_with_its_default(load):
     text = (ROOT / "docs" / "settings.md").read_text()
     documented = dict(re.findall(r"^\| `([a-z_.]+)` \| `([^`]+)` \|", text, re.MULTILINE))
-    each_topics_format = {key for key in defaults() if key.endswith(".format")}
+    of_each_topic = ".format", ".time_unit", ".timezone", ".decoder"
     expected = {
-        key: str(value) for key, value in defaults().items() if key not in each_topics_format
+        key: str(value) or "none"
+        for key, value in defaults().items()
+        if not key.endswith(of_each_topic)
     }
     assert documented.items() >= expected.items()
     (example,) = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)

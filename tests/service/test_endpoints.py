@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from smcbandit.service.endpoints import serve_endpoints
+from smcbandit.service.metrics import ReportCollector
 from smcbandit.service.settings import Address
 from smcbandit.wire.spec import Spec
 from tests.support.environment import ROOT
@@ -17,7 +18,12 @@ def serve(rig):
 
         def serve(port=0, max_series=1000):
             address, report = Address("127.0.0.1", port), lambda: rig.worker.report
-            endpoints = serve_endpoints(address, report, lambda: rig.now_ms, max_series)
+            endpoints = serve_endpoints(
+                address,
+                [ReportCollector(report, max_series)],
+                lambda: [report()],
+                lambda: rig.now_ms,
+            )
             return stack.enter_context(endpoints).port
 
         yield serve

@@ -88,8 +88,8 @@ class Deployment(ExitStack):
         created = self.command("topics", "create", "--partitions", partitions)
         assert created.returncode == 0, created.stderr
 
-    def start_worker(self, *flags, wait=True):
-        command = [sys.executable, "-m", "smcbandit", "run", *flags]
+    def start_worker(self, *flags, wait=True, command="run"):
+        command = [sys.executable, "-m", "smcbandit", command, *flags]
         worker = WorkerProcess(command, os.environ | self.environment, self.folder)
         self.callback(worker.kill)
         self._workers.append(worker)

@@ -61,7 +61,7 @@ def export(settings: Settings, file: Path) -> None:
     """Write every campaign's model and totals to FILE. Stop the workers first."""
     if file.exists():
         raise ValueError(f"{file} exists; choose another name")
-    whole = gather(_stored(settings), settings)
+    whole = gather(_stored(settings), settings.for_worker())
     file.write_bytes(snapshot.encode(whole))
     click.echo(f"Wrote {len(whole.state.campaigns):,} campaigns to {file}.")
 
@@ -71,8 +71,9 @@ def export(settings: Settings, file: Path) -> None:
 @_settings
 def import_(settings: Settings, file: Path) -> None:
     """Give the campaigns in FILE to a new group, on the topics of these settings."""
+    settings = settings.for_worker()
     exported, connection = _read(file), Connection(settings.bootstrap)
-    layout = check_topics(connection, settings, check_keys=False)
+    layout = check_topics(connection, settings, sample=False)
     if _stored(settings):
         raise CheckpointError(
             f"group {settings.group!r} has checkpoints already: set a new `group`"

@@ -50,6 +50,7 @@ def in_memory(duration_ms: int, seed: int) -> Iterator[AdServers]:
 
 def through_kafka(settings: Settings, duration_ms: int, seed: int) -> Iterator[AdServers]:
     """In real time, against whichever workers are running."""
+    settings = settings.for_worker()  # never into the topics that routers only read
     connection, topic = Connection(settings.bootstrap), settings.decisions.topic
     check_topics(connection, settings)
     consumer = connection.consumer(auto_offset_reset="latest")

@@ -1,28 +1,69 @@
 """`smcbandit dry-run`."""
 
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from smcbandit.cli.options import FILE, with_settings
 from smcbandit.cli.tables import arms_table, console, plain
-from smcbandit.service.dry_run import Outcome, count_files
+from smcbandit.service.dry_run import Outcome, count_files, count_records
+from smcbandit.service.input_checks import mend
+from smcbandit.service.live_sample import sample_topics
 from smcbandit.service.settings import Settings
+from smcbandit.stream.event import Event
+from smcbandit.stream.rejects import Sample
+from smcbandit.transport.connection import Connection
 from smcbandit.wire.codec import encode
+from smcbandit.wire.events import MIN_TS_MS
+from smcbandit.wire.records import Input
+from smcbandit.wire.rejections import Reason
+
+# A repeated click did join, the first time.
+_UNJOINED = (
+    Reason.ORPHAN_CLICK,
+    Reason.CLICK_OUTSIDE_WINDOW,
+    Reason.LATE_CLICK,
+    Reason.TOO_MANY_UNMATCHED,
+)
 
 
 @click.command("dry-run")
-@click.argument("impressions", type=FILE)
-@click.argument("clicks", type=FILE)
+@click.argument("files", nargs=-1, type=FILE, metavar="[IMPRESSIONS CLICKS]")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts and shares as JSON.")
-@with_settings()
-def dry_run(settings: Settings, impressions: Path, clicks: Path, as_json: bool) -> None:
+@click.option(
+    "--records",
+    type=click.IntRange(min=1),
+    default=5000,
+    show_default=True,
+    help="Of each live partition.",
+)
+@with_settings("bootstrap", "format")
+def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records: int) -> None:
     """Check that the worker understands your events.
 
-    IMPRESSIONS and CLICKS are JSON Lines files, each roughly in time order. No broker is needed.
+    IMPRESSIONS and CLICKS are JSON Lines files, each roughly in time order; no broker is needed.
+    Without them, it samples the live topics, joining no group and writing nothing.
     """
-    files = impressions, clicks
-    outcome = count_files(files, settings)
+    if len(files) == 2:
+        outcome = count_files((files[0], files[1]), settings)
+        _report(outcome, as_json, lambda sample: f"{files[sample.source]}:{sample.offset}")
+    elif files:
+        raise click.UsageError("give two files, or none; one file of both kinds is given twice")
+    else:
+        found, places = sample_topics(Connection(settings.bootstrap), settings, records)
+        outcome = count_records([iter(each) for each in found], settings.task_config(0, 1))
+        _report(outcome, as_json, lambda sample: places[sample.source][sample.offset])
+
+
+def _report(outcome: Outcome, as_json: bool, place_of: Callable[[Sample], str]) -> None:
+    def say(line: str) -> None:
+        click.echo(plain(line).plain, err=as_json)
+
+    for source, events in zip(Input, outcome.first_events, strict=True):
+        for event in events:
+            say(f"{source.name.lower().removesuffix('s')}: {_as_understood(event)}")
     if as_json:
         click.echo(encode(_summary(outcome), "json"))
     elif outcome.campaigns:
@@ -31,13 +72,26 @@ def dry_run(settings: Settings, impressions: Path, clicks: Path, as_json: bool) 
         )
     else:
         click.echo("No impression was counted.")
+    joined = sum(
+        arm.clicks for advice in outcome.campaigns.values() for arm in advice.arms.values()
+    )
+    if clicks := joined + sum(outcome.rejected.get(reason, 0) for reason in _UNJOINED):
+        say(f"{joined:,} of {clicks:,} clicks joined an impression ({joined / clicks:.1%})")
     for reason, count in outcome.rejected.items():
         example = outcome.examples[reason]
-        where = f"{files[example.source]}:{example.offset}"
-        line = f"rejected {count:,} as {reason}, such as {where}: {example.detail}"
-        click.echo(plain(line).plain, err=as_json)
+        say(f"rejected {count:,} as {reason}, such as {place_of(example)}: {example.detail}")
+        if cure := mend(reason, example.detail, example.source):
+            say(f"  to mend: {cure}")
     for note in outcome.notes:
         click.echo(plain(note).plain, err=True)
+
+
+def _as_understood(event: Event) -> str:
+    parts = [f"id {event.impression_id!r}", f"campaign {event.campaign_id!r}"]
+    parts += [f"arm {event.arm_id!r}"] * bool(event.arm_id)
+    if event.ts_ms > MIN_TS_MS:
+        parts.append(f"at {datetime.fromtimestamp(event.ts_ms / 1000, UTC).isoformat()}")
+    return ", ".join(parts + [f"context {event.context!r:.200}"] * bool(event.context))
 
 
 def _summary(outcome: Outcome) -> dict[str, object]:

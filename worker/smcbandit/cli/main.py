@@ -15,6 +15,7 @@ _COMMANDS = [
     "demo",
     "dry-run",
     "replay",
+    "route",
     "run",
     "simulate",
     "status",

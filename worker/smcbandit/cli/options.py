@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from smcbandit.service.configuration import PREFIX, defaults, load_settings
+from smcbandit.service.settings import Settings
 
 Command = Callable[..., None]
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -51,6 +53,17 @@ def with_settings(*keys: str) -> Callable[[Command], Command]:
         return decorated
 
     return decorate
+
+
+def route_option(command: Command) -> Command:
+    """Goes under `with_settings`."""
+
+    @click.option("--route", is_flag=True, help="Read the event topics through a router.")
+    @functools.wraps(command)
+    def routed(settings: Settings, route: bool, **arguments: Any) -> None:
+        command(settings=replace(settings, routing="embedded") if route else settings, **arguments)
+
+    return routed
 
 
 def wall_ms() -> int:

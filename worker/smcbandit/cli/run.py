@@ -1,17 +1,19 @@
 """`smcbandit run`."""
 
 import logging
-import signal
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
 
-from smcbandit.cli.options import wall_ms, with_settings
+from smcbandit.cli.options import route_option, wall_ms, with_settings
+from smcbandit.cli.serve import listen, open_router, repeat, stop_on_signals
 from smcbandit.service.checkpoints import DiskCheckpoints
-from smcbandit.service.endpoints import serve_endpoints
-from smcbandit.service.settings import Address, Settings
+from smcbandit.service.metrics import ReportCollector
+from smcbandit.service.routing.metrics import RouterCollector
+from smcbandit.service.settings import Settings
+from smcbandit.service.takeover import Layout
 from smcbandit.service.topics import check_topics
 from smcbandit.service.warm_up import compile_kernels
 from smcbandit.service.worker import Worker
@@ -24,31 +26,39 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @with_settings("bootstrap", "format", "group", "state_dir", "start_from", "listen")
+@route_option
 def run(settings: Settings) -> None:
     """Run a worker until SIGTERM or Ctrl-C."""
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
-
-    connection = Connection(settings.bootstrap)
+    stopping, connection = stop_on_signals(), Connection(settings.bootstrap)
     layout = check_topics(connection, settings)
+    with ExitStack() as stack:
+        worker = _open_worker(stack, connection, settings.for_worker(), layout)
+        routers = (
+            [open_router(stack, connection, settings)] if settings.routing == "embedded" else []
+        )
+        collectors = [
+            ReportCollector(lambda: worker.report, settings.metric_series),
+            *(RouterCollector(lambda: routers[0].report) for _ in routers),
+        ]
+        listen(stack, settings, collectors, lambda: [worker.report, *(r.report for r in routers)])
+        threads = stack.enter_context(ThreadPoolExecutor())
+        routing = [threads.submit(repeat, router.run_once, stopping) for router in routers]
+        repeat(worker.run_once, stopping)
+        worker.stop()
+        for each in routing:
+            each.result()
+    log.info("stopped cleanly")
+
+
+def _open_worker(
+    stack: ExitStack, connection: Connection, settings: Settings, layout: Layout
+) -> Worker:
     checkpoints = DiskCheckpoints(Path(settings.state_dir).expanduser(), settings.group)
     checkpoints.folder.mkdir(parents=True, exist_ok=True)  # a wrong `state_dir` fails at once
+    log.info("checkpoints in %s", checkpoints.folder)
     compile_kernels()
     topics = [topic.topic for topic in settings.inputs]
-    with ExitStack() as stack:
-        inputs = GroupReader(connection, settings.group, topics, settings.session_timeout)
-        stack.enter_context(closing(inputs))
-        outputs = stack.enter_context(closing(Sender(connection)))
-        worker = Worker(settings, layout, inputs, outputs, checkpoints, wall_ms)
-        address = Address.parse("listen", settings.listen)
-        host, port = stack.enter_context(
-            serve_endpoints(address, lambda: worker.report, wall_ms, settings.metric_series)
-        )
-        log.info(
-            "metrics at http://%s:%d/metrics; checkpoints in %s", host, port, checkpoints.folder
-        )
-        while not stopping.is_set():
-            worker.run_once()
-        worker.stop()
-    log.info("stopped cleanly")
+    inputs = GroupReader(connection, settings.group, topics, settings.session_timeout)
+    stack.enter_context(closing(inputs))
+    outputs = stack.enter_context(closing(Sender(connection)))
+    return Worker(settings, layout, inputs, outputs, checkpoints, wall_ms)

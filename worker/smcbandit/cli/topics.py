@@ -2,7 +2,7 @@
 
 import click
 
-from smcbandit.cli.options import with_settings
+from smcbandit.cli.options import route_option, with_settings
 from smcbandit.service.settings import Settings
 from smcbandit.service.topics import DEFAULT_PARTITIONS, check_topics, create_topics
 from smcbandit.transport.connection import Connection
@@ -21,12 +21,13 @@ def topics() -> None:
     f"[default: as the existing topics have, or {DEFAULT_PARTITIONS}]",
 )
 @click.option("--replicas", type=click.IntRange(min=1), help="[default: the broker's]")
-@with_settings("bootstrap", "format")
+@with_settings("bootstrap", "format", "group")
+@route_option
 def create(settings: Settings, partitions: int | None, replicas: int | None) -> None:
     """Create the missing topics, and check the rest without altering them."""
     connection = Connection(settings.bootstrap)
-    created = create_topics(connection, settings, partitions, replicas)
-    for topic in settings.topics.values():
+    created = create_topics(connection, settings.for_worker(), partitions, replicas)
+    for topic in settings.for_worker().topics.values():
         count = created.get(topic.topic)
         outcome = (
             f"created with {count} partition{'s' * (count > 1)}" if count else "already exists"

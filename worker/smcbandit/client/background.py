@@ -8,10 +8,11 @@ import threading
 import time
 
 from smcbandit.client.decisions import Decisions
-from smcbandit.client.event_buffer import EVENTS_A_ROUND, Entry, EventBuffer, batched
+from smcbandit.client.event_buffer import EVENTS_A_ROUND, EventBuffer
 from smcbandit.transport.connection import BrokerError, Connection
 from smcbandit.transport.follower import Follower
 from smcbandit.transport.sender import Sender
+from smcbandit.wire.batching import Entry, batched
 from smcbandit.wire.codec import Format
 
 CLOSING_SECONDS = 5.0

@@ -9,9 +9,10 @@ from typing import NamedTuple, Self, get_args
 from smcbandit.client.background import CLOSING_SECONDS, Background
 from smcbandit.client.chooser import Choice, Chooser, Request
 from smcbandit.client.decisions import Decisions
-from smcbandit.client.event_buffer import Entry, loggable
+from smcbandit.client.event_buffer import loggable
 from smcbandit.serving.features import Context
 from smcbandit.transport.connection import Connection
+from smcbandit.wire.batching import Entry
 from smcbandit.wire.codec import Format, encode
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import Click, Impression

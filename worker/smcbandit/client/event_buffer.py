@@ -1,27 +1,15 @@
 """Events on their way to Kafka. An event takes up room until the broker has acknowledged it."""
 
 import threading
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import deque
 from itertools import islice
-from typing import NamedTuple
-
-import msgspec
 
 from smcbandit.serving.features import Context, native
-from smcbandit.wire.codec import Format, encode
+from smcbandit.wire.batching import Entry
 
 LARGEST_EVENT = 65_536
 _EVENT_OVERHEAD = 200  # Python's own bytes for each
 EVENTS_A_ROUND = 5000
-_EVENTS_A_RECORD = 500
-_RECORD_BYTES = 500_000
-
-
-class Entry(NamedTuple):
-    topic: str
-    key: bytes
-    value: bytes
 
 
 class EventBuffer:
@@ -66,17 +54,6 @@ class EventBuffer:
         with self._lock:
             self.dropped += len(self._entries)
             self._entries, self._room = deque(), 0
-
-
-def batched(entries: list[Entry], wire_format: Format) -> Iterator[Entry]:
-    """As records that each hold an array of one campaign's events."""
-    groups: dict[tuple[str, bytes], list[msgspec.Raw]] = defaultdict(list)
-    for topic, key, value in entries:
-        groups[topic, key].append(msgspec.Raw(value))
-    for (topic, key), events in groups.items():
-        count = min(_EVENTS_A_RECORD, _RECORD_BYTES // max(map(len, events)))
-        for start in range(0, len(events), count):
-            yield Entry(topic, key, encode(events[start : start + count], wire_format))
 
 
 def loggable(context: Context) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -82,11 +82,23 @@ def _inherit(data: dict[str, Any]) -> None:
     for section, topic in Settings().topics.items():
         inherited = {"topic": topic.topic, "format": data.get("format", topic.format)}
         data[section] = inherited | _table(data, section)
+    for section in ("impressions", "clicks"):
+        if isinstance(where := data[section].get("where"), dict):
+            data[section]["where"] = dict(_flattened(where))
     specs = _table(data, "specs")
     for campaign_id in specs:
         specs[campaign_id] = overlay(_table(data, "default_spec"), _table(specs, campaign_id))
     if isinstance(data.get("start_from"), date):  # TOML has times of its own
         data["start_from"] = data["start_from"].isoformat()
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads an unquoted dotted key as tables within tables."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _table(data: dict[str, Any], name: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Passes exported events through the production task, with no broker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -10,16 +10,20 @@ import msgspec
 
 from smcbandit.service.settings import Settings
 from smcbandit.stream.advice import Advice
-from smcbandit.stream.rejects import Sample
+from smcbandit.stream.config import TaskConfig
+from smcbandit.stream.event import Event
+from smcbandit.stream.reader import Reader
+from smcbandit.stream.rejects import Rejects, Sample
 from smcbandit.stream.state import TaskState
 from smcbandit.stream.task import Task
-from smcbandit.wire.codec import EventDecoder
+from smcbandit.wire.codec import Decoder
 from smcbandit.wire.durations import DAY_MS, Duration
-from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS, Click
+from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
 from smcbandit.wire.records import Input, PlainRecord
 from smcbandit.wire.rejections import Reason, Refusal
 
 _BATCH = 32
+_SHOWN_EVENTS = 3
 _PEEKED_LINES = 100
 _LONG_GAP_MS = 7 * DAY_MS
 _NOTABLE_SHARE = 0.05
@@ -28,36 +32,59 @@ _NOTABLE_SHARE = 0.05
 class Outcome(NamedTuple):
     campaigns: dict[str, Advice]
     rejected: dict[Reason, int]
-    examples: dict[Reason, Sample]  # whose offsets are line numbers
+    examples: dict[Reason, Sample]  # in files, their offsets are line numbers
     notes: list[str]
+    first_events: list[list[Event]]  # by input, as understood
 
 
 def count_files(files: tuple[Path, Path], settings: Settings) -> Outcome:
     """`files` are JSON Lines: impressions, then clicks. Each line is one record."""
+    # An export is JSON, whatever the topic's own encoding.
+    impressions, clicks = (
+        msgspec.structs.replace(each, format="json", decoder="") for each in settings.inputs
+    )
+    config = msgspec.structs.replace(settings, impressions=impressions, clicks=clicks).task_config(
+        0, 1
+    )
     streams = [_records(file, settings.limits.record_bytes) for file in files]
     timeless = []
     for source, file in enumerate(files):
         head = list(islice(streams[source], _PEEKED_LINES))
         streams[source] = chain(head, streams[source])
-        if _lacks_times(head, settings):
+        if _lacks_times(head, config.decoders[source]):
             timeless.append(file)
-
-    config = replace(settings.task_config(0, 1), formats=("json", "json"))
     if timeless:
         # On Kafka the records' timestamps would serve. An export has lost them, so ids must do.
         ever = Duration(MAX_TS_MS)
         unbounded = dict.fromkeys(["window", "lateness", "early_click", "clock_skew"], ever)
         config = replace(config, join=msgspec.structs.replace(config.join, **unbounded))
         streams = [(record._replace(timestamp=MIN_TS_MS) for record in each) for each in streams]
+    outcome = count_records(streams, config)
+    notes = [f"{file} has no ts_ms, so events are matched by id alone." for file in timeless]
+    return outcome._replace(notes=notes + outcome.notes)
 
-    task = Task(TaskState(offsets=[0, 0]), config)
-    _feed(task, dict(zip(Input, streams, strict=True)))
+
+def count_records(streams: Sequence[Iterator[PlainRecord]], config: TaskConfig) -> Outcome:
+    task, firsts = Task(TaskState(offsets=[0, 0]), config), list[list[Event]]([[], []])
+    _feed(
+        task,
+        {source: _peeking(streams[source], source, config, firsts[source]) for source in Input},
+    )
     state = task.state
     examples = {sample.reason: sample for sample in reversed(state.rejects.take_samples())}
     advice = {name: state.campaigns[name].advice() for name in sorted(state.campaigns)}
-    notes = [f"{file} has no ts_ms, so events are matched by id alone." for file in timeless]
-    notes += _remarks(state)
-    return Outcome(advice, dict(sorted(state.rejects.counts.items())), examples, notes)
+    rejected = dict(sorted(state.rejects.counts.items()))
+    return Outcome(advice, rejected, examples, list(_remarks(state)), firsts)
+
+
+def _peeking(
+    records: Iterator[PlainRecord], source: Input, config: TaskConfig, firsts: list[Event]
+) -> Iterator[PlainRecord]:
+    reader = Reader(source, config, Rejects())
+    for record in records:
+        if len(firsts) < _SHOWN_EVENTS:
+            firsts += islice(reader.read(record, MIN_TS_MS), _SHOWN_EVENTS - len(firsts))
+        yield record
 
 
 def _remarks(state: TaskState) -> Iterator[str]:
@@ -115,8 +142,7 @@ def _records(file: Path, longest: int) -> Iterator[PlainRecord]:
                 yield PlainRecord(number, -1, None, value)
 
 
-def _lacks_times(head: list[PlainRecord], settings: Settings) -> bool:
-    decoder = EventDecoder(Click, "json", settings.limits)  # both inputs have its fields
+def _lacks_times(head: list[PlainRecord], decoder: Decoder) -> bool:
     events = (event for record in head for event in decoder.decode(record.value))
     first = next((event for event in events if not isinstance(event, Refusal)), None)
     return first is not None and first.ts_ms is None

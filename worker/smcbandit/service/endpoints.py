@@ -2,28 +2,39 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
+from prometheus_client.registry import Collector
 
-from smcbandit.service.metrics import ReportCollector
-from smcbandit.service.report import Report
 from smcbandit.service.settings import Address
 
 STUCK_AFTER_MS = 300_000
 
 
+class Health(Protocol):
+    @property
+    def alive_ms(self) -> int: ...
+    @property
+    def not_ready(self) -> str | None: ...
+
+
 @contextmanager
 def serve_endpoints(
-    address: Address, current: Callable[[], Report], clock: Callable[[], int], max_series: int
+    address: Address,
+    own: Sequence[Collector],
+    loops: Callable[[], Sequence[Health]],
+    clock: Callable[[], int],
 ) -> Iterator[Address]:
     """Yields the address in use, which tells the port when 0 was asked for."""
     collectors = CollectorRegistry()
-    collectors.register(ReportCollector(current, max_series))
+    for collector in own:
+        collectors.register(collector)
     ProcessCollector(registry=collectors)
 
     class Handler(MetricsHandler):
@@ -31,14 +42,14 @@ def serve_endpoints(
         timeout = 30
 
         def do_GET(self) -> None:  # noqa: N802
-            path, report = urlsplit(self.path).path, current()
+            path = urlsplit(self.path).path
             if path == "/metrics":
                 super().do_GET()
             elif path == "/healthz":
-                stuck = clock() - report.alive_ms > STUCK_AFTER_MS
+                stuck = any(clock() - loop.alive_ms > STUCK_AFTER_MS for loop in loops())
                 self.answer_probe("the loop is stuck" if stuck else None)
             elif path == "/readyz":
-                self.answer_probe(report.not_ready)
+                self.answer_probe("; ".join(loop.not_ready for loop in loops() if loop.not_ready))
             else:
                 self.answer(HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz")
 

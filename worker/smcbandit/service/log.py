@@ -64,6 +64,9 @@ class Outputs(Protocol):
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]: ...
 
+    def flush(self) -> None:
+        """Returns once all sent so far is safe."""
+
     def check(self) -> None:
         """Raises if a send has been lost."""
 

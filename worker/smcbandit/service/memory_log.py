@@ -47,6 +47,9 @@ class MemoryLog:
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
         return (record for record in self.since(topic, start) if record.offset < end)
 
+    def flush(self) -> None:
+        """A send to memory is safe at once."""
+
     def check(self) -> None:
         """A send to memory cannot be lost."""
 

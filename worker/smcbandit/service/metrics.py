@@ -32,12 +32,12 @@ class ReportCollector(Collector):
         yield from _arm_metrics(shown)
 
 
-def _family(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
+def family(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"smcbandit_{name}", meaning, labels=labels.split())
+    made = kind(f"smcbandit_{name}", meaning, labels=labels.split())
     for values, number in samples:
-        family.add_metric([str(value) for value in values], number)
-    return family
+        made.add_metric([str(value) for value in values], number)
+    return made
 
 
 def _busiest(campaigns: Mapping[str, Advice], budget: int) -> dict[str, Advice]:
@@ -58,14 +58,14 @@ def _worker_metrics(report: Report, hidden: int) -> Iterator[Metric]:
         ("decisions_total", "Decisions handed to Kafka.", report.decisions_sent),
         ("hidden_campaigns", "Campaigns left out to stay within metric_series.", hidden),
     ]:
-        yield _family(name, meaning, "", [((), value)])
+        yield family(name, meaning, "", [((), value)])
     failures = (((store,), count) for store, count in report.checkpoint_failures.items())
-    yield _family("checkpoint_failures_total", "Checkpoints not written.", "store", failures)
+    yield family("checkpoint_failures_total", "Checkpoints not written.", "store", failures)
 
 
 def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     def each(name: str, meaning: str, value: Callable[[PartitionReport], float]) -> Metric:
-        return _family(name, meaning, "partition", (((n,), value(p)) for n, p in parts.items()))
+        return family(name, meaning, "partition", (((n,), value(p)) for n, p in parts.items()))
 
     lags = (
         ((number, source.name.lower()), part.lag[source])
@@ -73,21 +73,21 @@ def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]
         if part.lag
         for source in Input
     )
-    yield _family("lag_records", "Records not yet read.", "partition input", lags)
+    yield family("lag_records", "Records not yet read.", "partition input", lags)
     rejected = (
         ((number, reason), part.rejected.get(reason, 0))
         for number, part in parts.items()
         for reason in Reason
     )
-    yield _family("rejected_events_total", "Events not counted.", "partition reason", rejected)
+    yield family("rejected_events_total", "Events not counted.", "partition reason", rejected)
     gaps = (
         ((n, source.name.lower()), p.gaps[source]) for n, p in parts.items() for source in Input
     )
-    yield _family(
+    yield family(
         "lost_records_total", "Records that retention took unread.", "partition input", gaps
     )
     holds = (((number, why), part.hold == why) for number, part in parts.items() for why in HOLDS)
-    yield _family("learning_held", "1 while the allocations are held.", "partition reason", holds)
+    yield family("learning_held", "1 while the allocations are held.", "partition reason", holds)
     yield each("model_errors_total", "Model updates that failed.", lambda p: p.model_errors)
     yield each("pending_impressions", "Impression ids held.", lambda p: p.pending_impressions)
     yield each(
@@ -111,20 +111,20 @@ def _campaign_metrics(
         ("resamples_total", "Times that the particles were resampled.", "resamples"),
     ]:
         samples = (((key,), getattr(advice.diagnostics, field)) for key, advice in shown.items())
-        yield _family(name, meaning, "campaign", samples)
+        yield family(name, meaning, "campaign", samples)
     published = (
         ((key,), ms / 1000)
         for part in parts
         for key, ms in part.published_ms.items()
         if key in shown
     )
-    yield _family("decision_timestamp_seconds", "The last decision.", "campaign", published)
+    yield family("decision_timestamp_seconds", "The last decision.", "campaign", published)
 
 
 def _value_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
     def each(name: str, meaning: str, value: Callable[[Advice], float | None]) -> Metric:
         values = (((key,), value(advice)) for key, advice in shown.items())
-        return _family(name, meaning, "campaign", ((k, v) for k, v in values if v is not None))
+        return family(name, meaning, "campaign", ((k, v) for k, v in values if v is not None))
 
     def of_lift(field: str) -> Callable[[Advice], float | None]:
         return lambda advice: getattr(advice.lift, field, None)
@@ -136,7 +136,7 @@ def _value_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
     yield each("mismatch_ratio", "Recent traffic not served as published.", lambda a: a.mismatch)
     yield each("spec_error", "1 while the newest spec is unused.", lambda a: bool(a.spec_error))
     statuses = (((key, advice.status), 1) for key, advice in shown.items())
-    yield _family("campaign_status", "1, for its status.", "campaign status", statuses)
+    yield family("campaign_status", "1, for its status.", "campaign status", statuses)
 
 
 def _arm_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
@@ -149,12 +149,10 @@ def _arm_metrics(shown: Mapping[str, Advice]) -> Iterator[Metric]:
         ("estimated_ctr_high_ratio", "The upper end of its 90% interval.", "ctr_high"),
         ("probability_best_ratio", "The chance that the arm is the best.", "probability_best"),
     ]:
-        yield _family(
+        yield family(
             name, meaning, "campaign arm", ((k, getattr(v, field)) for k, v in arms.items())
         )
     observed = ((key, arm.clicks / arm.impressions) for key, arm in arms.items() if arm.impressions)
-    yield _family(
-        "observed_ctr_ratio", "All clicks over all impressions.", "campaign arm", observed
-    )
+    yield family("observed_ctr_ratio", "All clicks over all impressions.", "campaign arm", observed)
     shares = ((key, shown[key[0]].allocation.get(key[1], 0.0)) for key in arms)
-    yield _family("allocation_ratio", "The arm's share of traffic.", "campaign arm", shares)
+    yield family("allocation_ratio", "The arm's share of traffic.", "campaign arm", shares)

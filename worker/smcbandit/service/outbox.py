@@ -31,7 +31,7 @@ class Outbox:
         self._outputs.check()
         self._send_decisions(shard.decisions(wall_ms))
         self._send_tombstones(shard.tombstones(wall_ms))
-        self._send_samples(partition, shard.task.state.rejects.take_samples(), wall_ms)
+        self.send_samples(partition, shard.task.state.rejects.take_samples(), wall_ms)
         for campaign_id, notice in shard.task.steward.take_notices().items():
             if self._notices.allows("campaign", wall_ms):
                 log.warning("campaign %r %s", campaign_id, notice)
@@ -49,7 +49,7 @@ class Outbox:
         for campaign_id in campaign_ids:
             self._outputs.send(self._settings.decisions.topic, campaign_id.encode(), None)
 
-    def _send_samples(self, partition: int, samples: Iterable[Sample], wall_ms: int) -> None:
+    def send_samples(self, partition: int, samples: Iterable[Sample], wall_ms: int) -> None:
         rejected = self._settings.rejected
         for reason, detail, source, offset, value in samples:
             topic = self._settings.inputs[source].topic

@@ -1,17 +1,23 @@
 """Every setting and its default. docs/settings.md says what each one does."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, NamedTuple
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from smcbandit.stream.catalogue import Catalogue
 from smcbandit.stream.config import JoinSettings, PublishSettings, TaskConfig
 from smcbandit.transport.partitioning import home_partition
-from smcbandit.wire.codec import Format
+from smcbandit.wire.codec import Decoder, EventDecoder, Format, parser
 from smcbandit.wire.durations import Duration
-from smcbandit.wire.events import MAX_TS_MS
+from smcbandit.wire.events import MAX_TS_MS, Click, Impression
 from smcbandit.wire.limits import Count, Limits
+from smcbandit.wire.mapping import FieldMapping, Fields, MappedDecoder, Scalar, TimeUnit
+from smcbandit.wire.moments import check_timezone
+from smcbandit.wire.records import Input
 from smcbandit.wire.spec import Spec
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -20,6 +26,30 @@ Name = Annotated[str, Meta(min_length=1)]
 class Topic(Struct, frozen=True):
     topic: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
     format: Format = "msgpack"
+
+
+class EventTopic(Topic, frozen=True):
+    fields: Fields = Fields()
+    where: dict[str, Scalar | list[Scalar]] = {}
+    time_unit: TimeUnit = "ms"
+    timezone: str = ""
+    decoder: str = ""
+
+    def __post_init__(self) -> None:
+        if self.timezone:
+            check_timezone(self.timezone)
+
+    @property
+    def is_mapped(self) -> bool:
+        return self != EventTopic(self.topic, self.format)
+
+
+class RouterSettings(Struct, frozen=True):
+    """Each is named after `group`, unless it is set."""
+
+    group: str = ""
+    impressions_topic: str = ""
+    clicks_topic: str = ""
 
 
 class Address(NamedTuple):
@@ -46,13 +76,15 @@ class Settings(Struct, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     format: Format = "msgpack"  # of each topic that does not give its own
 
-    impressions: Topic = Topic("impressions")
-    clicks: Topic = Topic("clicks")
+    impressions: EventTopic = EventTopic("impressions")
+    clicks: EventTopic = EventTopic("clicks")
     decisions: Topic = Topic("decisions")
     campaigns: Topic = Topic("campaigns")
     state: Topic = Topic("smcbandit-state")
     rejected: Topic = Topic("smcbandit-rejected")
 
+    routing: Literal["off", "embedded", "separate"] = "off"
+    router: RouterSettings = RouterSettings()
     join: JoinSettings = JoinSettings()
     publish: PublishSettings = PublishSettings()
     limits: Limits = Limits()
@@ -65,6 +97,14 @@ class Settings(Struct, frozen=True):
         Address.parse("listen", self.listen)
         self.start_time(now_ms=0)
         names = [topic.topic for topic in self.topics.values()]
+        if self.impressions.topic == self.clicks.topic:
+            names.remove(self.clicks.topic)
+            if not (self.impressions.where and self.clicks.where):
+                raise ValueError(
+                    f"topic {self.clicks.topic!r} is named for two purposes; to tell its events "
+                    "apart, set both impressions.where and clicks.where"
+                )
+        names += self._routed_topics() if self.routing != "off" else []
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"topic {name!r} is named for two purposes; each needs its own")
@@ -76,8 +116,38 @@ class Settings(Struct, frozen=True):
         return {name: value for name, value in values.items() if isinstance(value, Topic)}
 
     @property
-    def inputs(self) -> tuple[Topic, Topic]:
+    def inputs(self) -> tuple[EventTopic, EventTopic]:
         return self.impressions, self.clicks
+
+    @property
+    def router_group(self) -> str:
+        return self.router.group or f"{self.group}-router"
+
+    def for_worker(self) -> "Settings":
+        """Under routing, a worker reads all that the routers write, in the plain contract."""
+        if self.routing == "off":
+            return self
+        impressions, clicks = map(EventTopic, self._routed_topics())
+        return replace(
+            self, impressions=impressions, clicks=clicks, routing="off", start_from="beginning"
+        )
+
+    def _routed_topics(self) -> list[str]:
+        return [
+            self.router.impressions_topic or f"{self.group}-routed-impressions",
+            self.router.clicks_topic or f"{self.group}-routed-clicks",
+        ]
+
+    def decoder(self, source: Input) -> Decoder:
+        topic, section = self.inputs[source], source.name.lower()
+        kind: Any = Impression if source is Input.IMPRESSIONS else Click
+        if not topic.is_mapped:
+            return EventDecoder(kind, topic.format, self.limits)
+        mapping = FieldMapping(
+            section, topic.fields, topic.where, topic.time_unit, topic.timezone or None
+        )
+        parse = _load_hook(section, topic.decoder) if topic.decoder else parser(topic.format)
+        return MappedDecoder(kind, parse, mapping, self.limits)
 
     def start_time(self, now_ms: int) -> int:
         """The record time at which a first run begins."""
@@ -104,7 +174,7 @@ class Settings(Struct, frozen=True):
         self, partition: int, num_partitions: int, catalogue: Catalogue | None = None
     ) -> TaskConfig:
         return TaskConfig(
-            formats=(self.impressions.format, self.clicks.format),
+            decoders=[self.decoder(source) for source in Input],
             join=self.join,
             publish=self.publish,
             limits=self.limits,
@@ -112,3 +182,15 @@ class Settings(Struct, frozen=True):
             seed=self.seed,
             is_home=lambda campaign_id: home_partition(campaign_id, num_partitions) == partition,
         )
+
+
+def _load_hook(section: str, name: str) -> Callable[[bytes], Any]:
+    try:
+        hook: Callable[[bytes], Any] = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"cannot load {section}.decoder {name!r}: {error}; is it on PYTHONPATH?"
+        ) from None
+    if not callable(hook):
+        raise ValueError(f"{section}.decoder must be module:function, not {name!r}")
+    return hook

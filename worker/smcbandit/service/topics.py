@@ -6,24 +6,20 @@ from typing import NamedTuple
 
 from kafka.admin import ConfigResource
 
+from smcbandit.service.input_checks import ROUTING, check_input
 from smcbandit.service.mirror import Mirror
 from smcbandit.service.restore import CARRY_OVER
 from smcbandit.service.settings import Settings
 from smcbandit.service.takeover import Layout
 from smcbandit.transport.connection import Connection, asking
-from smcbandit.transport.partitioning import home_partition
-from smcbandit.transport.scan import scan
 from smcbandit.transport.sender import Sender
-from smcbandit.wire.codec import EventDecoder
-from smcbandit.wire.events import Click
-from smcbandit.wire.rejections import Refusal
+from smcbandit.wire.records import Input
 
 DEFAULT_PARTITIONS = 6
 _SHARDED = ("impressions", "clicks", "state")  # these need equal partition counts
 _COMPACTED = ("decisions", "campaigns", "state")
 # The open segment is never compacted, so it must close often.
 _COMPACT = {"cleanup.policy": "compact", "segment.ms": "600000"}
-_SAMPLED_RECORDS = 200
 
 
 class TopicInfo(NamedTuple):
@@ -42,7 +38,7 @@ def create_topics(
         if (partitions := partitions or count) != count:
             raise ValueError(
                 f"topic {settings.topics[section].topic!r} has {count} partitions, not {partitions}"
-                f"; {_names(settings)} need the same number, so nothing was created"
+                f"; {_names(settings)} need the same number, so nothing was created. {ROUTING}"
             )
     shards = partitions or DEFAULT_PARTITIONS
     created, requests = {}, {}
@@ -60,14 +56,20 @@ def create_topics(
     return created
 
 
-def check_topics(connection: Connection, settings: Settings, check_keys: bool = True) -> Layout:
+def check_topics(connection: Connection, settings: Settings, sample: bool = True) -> Layout:
     """Raises one ValueError that names every problem, each with its fix."""
+    is_routed, given, settings = settings.routing != "off", settings, settings.for_worker()
+    if settings.impressions.topic == settings.clicks.topic:
+        raise ValueError(f"topic {settings.clicks.topic!r} has both kinds of event, so add --route")
     cluster_id, existing = _describe(connection, settings)
-    problems = _missing(settings, existing) + _unequal(settings, existing)
+    problems = _missing(settings, existing, is_routed) + _unequal(settings, existing, is_routed)
     problems += _wrong_cleanup(settings, existing)
-    # Once workers have run, strays are counted and held for. They must not stop a restart too.
-    if check_keys and not ("state" in existing and _has_run(connection, settings)):
-        problems += _misplaced(connection, settings, existing)
+    if sample:
+        problems += (
+            _check_sources(connection, given)
+            if is_routed
+            else _check_inputs(connection, settings, existing)
+        )
     if problems:
         raise ValueError("\n- ".join(["the topics are not ready:", *problems]))
     num_partitions = existing["impressions"].partitions
@@ -112,23 +114,26 @@ def _names(settings: Settings) -> str:
     return f"{first}, {second} and {third}"
 
 
-def _missing(settings: Settings, existing: Mapping[str, TopicInfo]) -> list[str]:
+def _missing(settings: Settings, existing: Mapping[str, TopicInfo], is_routed: bool) -> list[str]:
+    cure = "run `smcbandit topics create" + " --route" * is_routed + "`"
     return [
-        f"topic {topic.topic!r} does not exist: run `smcbandit topics create`, "
-        f"or set {section}.topic"
+        f"topic {topic.topic!r} does not exist: {cure}"
+        + f", or set {section}.topic" * (not is_routed)
         for section, topic in settings.topics.items()
         if section not in existing
     ]
 
 
-def _unequal(settings: Settings, existing: Mapping[str, TopicInfo]) -> list[str]:
+def _unequal(settings: Settings, existing: Mapping[str, TopicInfo], is_routed: bool) -> list[str]:
     counts = {settings.topics[s].topic: existing[s].partitions for s in _SHARDED if s in existing}
     if len(set(counts.values())) <= 1:
         return []
     listing = ", ".join(f"{name!r} has {count}" for name, count in counts.items())
     return [
         f"the partition counts differ ({listing}), and a campaign needs the same partition in each:"
-        f" use topics with equal counts. If workers have run with another count, also {CARRY_OVER}"
+        " use topics with equal counts. "
+        + f"{ROUTING}. " * (not is_routed)
+        + f"If workers have run with another count, {CARRY_OVER}"
     ]
 
 
@@ -148,40 +153,31 @@ def _wrong_cleanup(settings: Settings, existing: Mapping[str, TopicInfo]) -> lis
     return problems
 
 
-def _misplaced(
-    connection: Connection, settings: Settings, existing: Mapping[str, TopicInfo]
-) -> list[str]:
+def _check_sources(connection: Connection, settings: Settings) -> list[str]:
+    """The topics that the routers read. Any keys and partition counts will do."""
+    with closing(connection.admin()) as admin, asking("list the topics"):
+        existing = set(admin.list_topics())
     problems = []
-    for section in ("impressions", "clicks"):
-        if section not in existing:
-            continue
-        topic, count = settings.topics[section], existing[section].partitions
-        placed = _newest_placements(connection, settings, section)
-        strays = [(name, at) for name, at in placed if home_partition(name, count) != at]
-        # A few strays are counted rejections. This is for a producer that is set up wrongly.
-        if strays and len(strays) >= min(max(3, len(placed) / 20), len(placed)):
-            name, at = strays[0]
+    for source, topic in zip(Input, settings.inputs, strict=True):
+        if topic.topic in existing:
+            problems += check_input(connection, settings, source, partitions=None)
+        else:
             problems.append(
-                f"topic {topic.topic!r} has misplaced keys in {len(strays)} of its newest "
-                f"{len(placed)} records: campaign {name!r} is on partition {at} and belongs on "
-                f"{home_partition(name, count)}. Key each record by its campaign id, and partition "
-                "by murmur2 as Java does (in librdkafka clients, set partitioner=murmur2_random)"
+                f"topic {topic.topic!r} does not exist: set {source.name.lower()}.topic"
             )
     return problems
 
 
-def _newest_placements(
-    connection: Connection, settings: Settings, section: str
-) -> list[tuple[str, int]]:
-    """Each record's campaign and partition. Only the newest, so a mended producer soon passes."""
-    topic = settings.topics[section]
-    decoder = EventDecoder(Click, topic.format, settings.limits)  # both inputs have its fields
-    placements = [
-        (record.timestamp, str(event.campaign_id), partition)
-        for partition, record in scan(
-            connection, topic.topic, _SAMPLED_RECORDS, committed_only=True
+def _check_inputs(
+    connection: Connection, settings: Settings, existing: Mapping[str, TopicInfo]
+) -> list[str]:
+    # Once workers have run, strays are counted and held for. They must not stop a restart too.
+    is_first_run = not ("state" in existing and _has_run(connection, settings))
+    return [
+        problem
+        for source, topic in zip(Input, settings.inputs, strict=True)
+        if (info := existing.get(source.name.lower())) and (is_first_run or topic.is_mapped)
+        for problem in check_input(
+            connection, settings, source, info.partitions if is_first_run else None
         )
-        for event in decoder.decode(record.value)[:1]
-        if not isinstance(event, Refusal)
     ]
-    return [placement[1:] for placement in sorted(placements, reverse=True)[:_SAMPLED_RECORDS]]

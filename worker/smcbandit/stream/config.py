@@ -1,12 +1,12 @@
 """What a task is told about its job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 
 from smcbandit.stream.catalogue import Catalogue
-from smcbandit.wire.codec import Format
+from smcbandit.wire.codec import Decoder
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.limits import Limits
 
@@ -31,7 +31,7 @@ class PublishSettings(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class TaskConfig:
-    formats: tuple[Format, Format]  # by input
+    decoders: Sequence[Decoder]  # by input
     join: JoinSettings
     publish: PublishSettings
     limits: Limits

@@ -8,7 +8,6 @@ from xxhash import xxh3_64_intdigest
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.event import Event
 from smcbandit.stream.rejects import Rejects
-from smcbandit.wire.codec import EventDecoder
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS, Click, Impression
 from smcbandit.wire.records import Input, Record
 from smcbandit.wire.rejections import Reason, Refusal
@@ -23,13 +22,8 @@ class Reader:
         self._source = source
         self._config = config
         self._rejects = rejects
-        wire_format, limits = config.formats[source], config.limits
-        self._decoder = (
-            EventDecoder(Impression, wire_format, limits)
-            if source is Input.IMPRESSIONS
-            else EventDecoder(Click, wire_format, limits)
-        )
-        self._hash_if_home = lru_cache(limits.campaigns)(
+        self._decoder = config.decoders[source]
+        self._hash_if_home = lru_cache(config.limits.campaigns)(
             lambda campaign_id: campaign_hash(campaign_id) if config.is_home(campaign_id) else None
         )
 

@@ -49,8 +49,7 @@ class Connection:
             enable_auto_commit=False,
             metrics_enabled=False,
             # Other requests to a broker wait behind its fetch.
-            fetch_max_wait_ms=100,
-            **config,
+            **{"fetch_max_wait_ms": 100} | config,
         )
 
     def _connect(self, client: Any, **config: object) -> Any:

@@ -1,7 +1,7 @@
 """Messages to bytes and back, as MessagePack or JSON."""
 
-from collections.abc import Iterable
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -28,6 +28,21 @@ def _decoder(
     return msgspec.json.Decoder(kind) if wire_format == "json" else msgspec.msgpack.Decoder(kind)
 
 
+def refuse_unread(value: bytes | None) -> Refusal:
+    """For a record that is empty, or too large to look at."""
+    if value is None:
+        return Refusal(Reason.INVALID, "the record has no value")
+    return Refusal(Reason.RECORD_TOO_LARGE, "it is larger than limits.record_bytes")
+
+
+def parser(wire_format: Format) -> Callable[[bytes], Any]:
+    return msgspec.json.decode if wire_format == "json" else msgspec.msgpack.decode
+
+
+class Decoder(Protocol):
+    def decode(self, value: bytes | None) -> Sequence[Impression | Click | Refusal]: ...
+
+
 class EventDecoder(Generic[E]):
     """Reads a record of one event or an array of them. It never raises on bad input."""
 
@@ -41,10 +56,8 @@ class EventDecoder(Generic[E]):
 
     def decode(self, value: bytes | None) -> list[E | Refusal]:
         """A bad event in an array costs only itself."""
-        if value is None:
-            return [Refusal(Reason.INVALID, "the record has no value")]
-        if len(value) > self._limits.record_bytes:
-            return [Refusal(Reason.RECORD_TOO_LARGE, "it is larger than limits.record_bytes")]
+        if value is None or len(value) > self._limits.record_bytes:
+            return [refuse_unread(value)]
         whole = self._one(value)
         if not isinstance(whole, Refusal):
             return [whole]

@@ -1,0 +1,30 @@
+"""`smcbandit route`."""
+
+from contextlib import ExitStack
+
+import click
+from msgspec.structs import replace
+
+from smcbandit.cli.options import with_settings
+from smcbandit.cli.serve import listen, open_router, repeat, stop_on_signals
+from smcbandit.service.routing.metrics import RouterCollector
+from smcbandit.service.settings import Settings
+from smcbandit.service.topics import check_topics
+from smcbandit.transport.connection import Connection
+
+
+@click.command()
+@with_settings("bootstrap", "format", "group", "start_from", "listen")
+def route(settings: Settings) -> None:
+    """Run a router until SIGTERM or Ctrl-C.
+
+    It reads your own event topics, whatever their keys and partitions, and writes a pair for
+    workers that have routing = "separate". Start more to share the work.
+    """
+    settings, stopping = replace(settings, routing="separate"), stop_on_signals()
+    connection = Connection(settings.bootstrap)
+    check_topics(connection, settings)
+    with ExitStack() as stack:
+        router = open_router(stack, connection, settings)
+        listen(stack, settings, [RouterCollector(lambda: router.report)], lambda: [router.report])
+        repeat(router.run_once, stopping)

@@ -1,0 +1,53 @@
+"""What `run` and `route` share."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+
+from prometheus_client.registry import Collector
+
+from smcbandit.cli.options import wall_ms
+from smcbandit.service.endpoints import Health, serve_endpoints
+from smcbandit.service.routing.router import Router
+from smcbandit.service.settings import Address, Settings
+from smcbandit.transport.connection import Connection
+from smcbandit.transport.sender import Sender
+from smcbandit.transport.sources import SourceReader
+
+log = logging.getLogger(__name__)
+
+
+def stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    return stopping
+
+
+def open_router(stack: ExitStack, connection: Connection, settings: Settings) -> Router:
+    topics = [topic.topic for topic in settings.inputs]
+    sources = SourceReader(connection, settings.router_group, topics, settings.session_timeout)
+    stack.enter_context(closing(sources))
+    return Router(settings, sources, stack.enter_context(closing(Sender(connection))), wall_ms)
+
+
+def listen(
+    stack: ExitStack,
+    settings: Settings,
+    collectors: Sequence[Collector],
+    loops: Callable[[], Sequence[Health]],
+) -> None:
+    address = Address.parse("listen", settings.listen)
+    host, port = stack.enter_context(serve_endpoints(address, collectors, loops, wall_ms))
+    log.info("metrics at http://%s:%d/metrics", host, port)
+
+
+def repeat(step: Callable[[], None], stopping: threading.Event) -> None:
+    """When this loop ends, for any reason, so do the others."""
+    try:
+        while not stopping.is_set():
+            step()
+    finally:
+        stopping.set()

@@ -1,0 +1,60 @@
+"""One source partition's records, between being read and being routed."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+from statistics import median_low
+from typing import NamedTuple
+
+from smcbandit.wire.batching import Entry
+
+LOOKAHEAD = 63
+_MOST_RECORDS, _MOST_BYTES = 5000, 8_000_000
+
+
+class Parcel(NamedTuple):
+    offset: int
+    ts_ms: int  # 0 if it has no event, so that it never waits
+    events: list[Entry]
+    size: int
+
+
+@dataclass
+class Lane:
+    next_offset: int  # to read
+    time_ms: int  # no event still to be routed is before this, but for disorder
+    parcels: deque[Parcel] = field(default_factory=deque)
+    size: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.parcels) >= _MOST_RECORDS or self.size >= _MOST_BYTES
+
+    @property
+    def unrouted_offset(self) -> int:
+        return self.parcels[0].offset if self.parcels else self.next_offset
+
+    def add(self, parcel: Parcel) -> None:
+        self.parcels.append(parcel)
+        self.size += parcel.size
+        self.next_offset = parcel.offset + 1
+
+    def take(self, horizon_ms: int, disorder_ms: int, has_more: bool) -> list[Parcel]:
+        """Those up to the horizon. One stamped far ahead of those after it goes with them, or it
+        would hold them back until they were late."""
+        taken = []
+        while self.parcels:
+            ts_ms = self.parcels[0].ts_ms
+            if ts_ms > horizon_ms:
+                ahead = [each.ts_ms for each in islice(self.parcels, LOOKAHEAD) if each.ts_ms]
+                if len(self.parcels) < LOOKAHEAD and has_more and not self.is_full:
+                    break  # its time is not known until more are read
+                if ts_ms > (typical_ms := median_low(ahead)) + disorder_ms:
+                    ts_ms = typical_ms
+                if ts_ms > horizon_ms:
+                    self.time_ms = ts_ms
+                    break
+            taken.append(self.parcels.popleft())
+            self.size -= taken[-1].size
+            self.time_ms = max(self.time_ms, ts_ms)
+        return taken

@@ -1,0 +1,221 @@
+"""The router's loop. It keeps no state but the group's offsets, and commits only what is safe.
+
+Beside each offset it commits the time of the next event there. No router sends an event more than
+half the lateness past the earliest such time, so nothing that a slow or dead one holds turns late.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from smcbandit.service.log import Outputs
+from smcbandit.service.outbox import Outbox
+from smcbandit.service.routing.lane import Lane, Parcel
+from smcbandit.service.settings import Settings
+from smcbandit.service.throttle import Throttle
+from smcbandit.stream.event import Event
+from smcbandit.stream.reader import Reader
+from smcbandit.stream.rejects import Rejects
+from smcbandit.transport.connection import BrokerError
+from smcbandit.transport.sources import Commit, Part, SourceReader
+from smcbandit.wire.batching import RECORD_BYTES, Entry, batched
+from smcbandit.wire.codec import encode
+from smcbandit.wire.events import MAX_TS_MS, Click, Impression
+from smcbandit.wire.records import Input, Record
+from smcbandit.wire.rejections import Reason
+
+_POLL_MS, _READING_MS = 50, 200
+_BYTES_AT_ONCE = 16_000_000
+
+log = logging.getLogger(__name__)
+
+
+class Note(Struct):
+    time_ms: int
+    from_ms: int  # where the group began, which is where a partition that is new to it begins
+
+
+class RouterReport(NamedTuple):
+    alive_ms: int
+    not_ready: str | None = "starting"
+    routed: Mapping[Input, int] = {}
+    rejected: Mapping[Reason, int] = {}
+    lag: Mapping[Part, int] = {}
+    lost_records: int = 0
+
+
+class Router:
+    def __init__(
+        self, settings: Settings, sources: SourceReader, outputs: Outputs, clock: Callable[[], int]
+    ) -> None:
+        self.report = RouterReport(clock())
+        self._settings, self._sources, self._outputs, self._clock = (
+            settings,
+            sources,
+            outputs,
+            clock,
+        )
+        self._targets = [topic.topic for topic in settings.for_worker().inputs]
+        self._outbox, self._rejects, self._warnings = (
+            Outbox(settings, outputs),
+            Rejects(),
+            Throttle(4),
+        )
+        config = settings.task_config(0, 1)
+        self._readers = {source: Reader(source, config, self._rejects) for source in Input}
+        self._lanes: dict[Part, Lane] = {}
+        self._assigned: set[Part] = set()
+        self._must_rewind = False
+        self._committed: dict[Part, Commit] = {}
+        self._from_ms = settings.start_time(clock())
+        self._routed: Counter[Input] = Counter()
+        self._lost_records = 0
+
+    def run_once(self) -> None:
+        """Outlasts trouble with the broker."""
+        lag: dict[Part, int] = {}
+        try:
+            self._read()
+            if self._sources.settled and not self._must_rewind:
+                lag = self._route()
+            problem = None if self._sources.settled else "joining the routers' group"
+        except BrokerError as error:
+            self._must_rewind, problem = True, f"Kafka at {self._settings.bootstrap}: {error}"
+            if self._warnings.allows("broker", self._clock()):
+                log.warning("%s; the router tries again", problem)
+        counts = dict(self._routed), dict(self._rejects.counts)
+        self.report = RouterReport(self._clock(), problem, *counts, lag, self._lost_records)
+
+    def _read(self) -> None:
+        started_ms = self._clock()
+        while polled := self._sources.poll(_POLL_MS):
+            for part, records in polled.items() if not self._must_rewind else ():
+                self._unpack(part, records)
+            if self._must_rewind or not 0 <= self._clock() - started_ms < _READING_MS:
+                break
+        if (assigned := self._sources.new_assignment()) is not None:
+            self._assigned, self._must_rewind = assigned, True
+        if self._must_rewind and self._sources.settled:
+            self._rewind()
+
+    def _rewind(self) -> None:
+        """To what is committed. Whatever goes twice, the workers know by its id."""
+        commits = self._sources.commits()
+        notes = {part: note for part, each in commits.items() if (note := _note_of(each))}
+        self._from_ms = min((note.from_ms for note in notes.values()), default=self._from_ms)
+        if self._from_ms == MAX_TS_MS:  # "the end" must mean one moment, also to a later partition
+            self._from_ms = self._clock()
+        self._lanes, self._committed = {}, {}
+        for part in sorted(self._assigned):
+            wanted = (
+                commits[part].offset
+                if part in commits
+                else self._sources.offset_at(part, self._from_ms)
+            )
+            if gap := abs((offset := self._sources.seek(part, wanted)) - wanted):
+                self._lost_records += gap
+                log.error(
+                    "partition %d of %r has lost offset %d: a gap of %d",
+                    part[1],
+                    part[0],
+                    wanted,
+                    gap,
+                )
+            self._lanes[part] = Lane(offset, notes[part].time_ms if part in notes else 0)
+            self._sources.set_paused(part, False)
+        self._must_rewind = False
+        log.info("routing %d partitions", len(self._lanes))
+
+    def _unpack(self, part: Part, records: list[Record]) -> None:
+        lane, now_ms = self._lanes[part], self._clock()
+        sources = [source for source in Input if self._settings.inputs[source].topic == part[0]]
+        for record in records:
+            if record.offset < lane.next_offset:
+                continue
+            events = [
+                (source, event)
+                for source in sources
+                for event in self._readers[source].read(record, now_ms)
+            ]
+            entries = [entry for each in events if (entry := self._entry(*each))]
+            # A time that has not come yet must not keep a partition waiting for it.
+            ts_ms = min(min((event.ts_ms for _, event in events), default=0), now_ms)
+            lane.add(
+                Parcel(record.offset, ts_ms, entries, sum(len(each.value) for each in entries))
+            )
+        self._sources.set_paused(part, lane.is_full)
+        self._outbox.send_samples(part[1], self._rejects.take_samples(), now_ms)
+
+    def _entry(self, source: Input, event: Event) -> Entry | None:
+        event.flatten_context()
+        ids = event.impression_id, event.campaign_id
+        message: Impression | Click = Click(*ids, event.ts_ms)
+        if source is Input.IMPRESSIONS:
+            message = Impression(
+                *ids, event.arm_id, event.ts_ms, event.context, holdout=event.holdout
+            )
+        if len(value := encode(message, "msgpack")) > RECORD_BYTES:
+            self._rejects.add(
+                Reason.RECORD_TOO_LARGE, f"{event} is too large to route", source, event.offset
+            )
+            return None
+        return Entry(self._targets[source], event.campaign_id.encode(), value)
+
+    def _route(self) -> dict[Part, int]:
+        """Returns each lane's lag."""
+        commits, ends = self._sources.commits(), self._sources.ends()
+        reach_ms = self._settings.join.lateness // 2
+        slowest_ms = slowest_time(commits, ends)
+        parcels = []
+        for part, lane in self._lanes.items():
+            lane.next_offset = max(lane.next_offset, self._sources.position(part) or 0)
+            has_more = lane.next_offset < ends.get(part, 0)
+            parcels += lane.take(slowest_ms + reach_ms, reach_ms, has_more)
+            if not (lane.parcels or has_more):  # so that its next record does not stall the rest
+                lane.time_ms = max(lane.time_ms, slowest_ms)
+            self._sources.set_paused(part, lane.is_full)
+        parcels.sort(key=lambda parcel: parcel.ts_ms)
+        self._send([entry for parcel in parcels for entry in parcel.events])
+        marks = {
+            part: Commit(
+                lane.unrouted_offset, encode(Note(lane.time_ms, self._from_ms), "json").decode()
+            )
+            for part, lane in self._lanes.items()
+        }
+        if marks != self._committed and self._sources.settled:
+            self._sources.commit(marks)
+            self._committed = marks
+        return {part: max(ends.get(part, 0) - mark.offset, 0) for part, mark in marks.items()}
+
+    def _send(self, events: list[Entry]) -> None:
+        unflushed = 0
+        for record in batched(events, "msgpack"):
+            self._outputs.send(*record)
+            if (unflushed := unflushed + len(record.value) + 1000) > _BYTES_AT_ONCE:
+                self._outputs.flush()
+                unflushed = 0
+        self._outputs.flush()
+        self._routed.update(Input(self._targets.index(event.topic)) for event in events)
+
+
+def slowest_time(commits: Mapping[Part, Commit], ends: Mapping[Part, int]) -> int:
+    """Of the partitions with anything left to route. One not yet begun holds everything back."""
+    waiting = [
+        commits.get(part)
+        for part, end in ends.items()
+        if part not in commits or commits[part].offset < end
+    ]
+    notes = (commit and _note_of(commit) for commit in waiting)
+    return min((note.time_ms if note else 0 for note in notes), default=0)
+
+
+def _note_of(commit: Commit) -> Note | None:
+    """None if an operator's tool has set the offset."""
+    try:
+        return msgspec.json.decode(commit.note or "", type=Note)
+    except msgspec.DecodeError:
+        return None

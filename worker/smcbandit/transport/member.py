@@ -1,0 +1,123 @@
+"""A consumer-group member that reads nothing from a partition until it is told where."""
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka.errors import KafkaError, OffsetOutOfRangeError
+from kafka.structs import MemberState
+
+from smcbandit.transport.connection import TIMEOUT_MS, BrokerError, Connection, asking
+from smcbandit.wire.records import Record
+
+LOOK_TIMEOUT_MS = 3000
+_RECORDS_PER_POLL = 2000
+_JOIN_POLL_MS = 1000
+
+
+class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread and blocks heartbeats, so it only pauses and takes note."""
+
+    def __init__(self, consumer: Any, changed: threading.Event) -> None:
+        self._consumer = consumer
+        self._changed = changed
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self._changed.set()
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self._changed.set()
+        self._consumer.pause(*assigned)
+        for part in assigned:
+            self._consumer.seek(part, 0)  # with no reset policy, a missing position is an error
+
+
+class Member:
+    def __init__(
+        self,
+        connection: Connection,
+        group: str,
+        topics: Sequence[str],
+        session_timeout_ms: int,
+        **config: object,
+    ) -> None:
+        self._connection, self._group, self._topics = connection, group, list(topics)
+        self._config = config | {
+            "group_id": group,
+            "auto_offset_reset": "none",
+            "isolation_level": "read_committed",
+            "metadata_max_age_ms": 10_000,  # so that added partitions are noticed soon
+            "session_timeout_ms": session_timeout_ms,
+            "heartbeat_interval_ms": min(3000, session_timeout_ms // 3),
+        }
+        self._changed = threading.Event()
+        self._broken = False
+        self._consumer = self._subscribe()
+
+    @property
+    def settled(self) -> bool:
+        return self._stable() and not self._changed.is_set()
+
+    def partition_counts(self) -> list[int]:
+        with asking("count the partitions"):
+            return [len(self._consumer.partitions_for_topic(topic)) for topic in self._topics]
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=LOOK_TIMEOUT_MS)
+
+    def _poll(self, timeout_ms: int) -> dict[TopicPartition, list[Record]]:
+        if self._broken:
+            self._consumer.close(autocommit=False, timeout_ms=1000)
+            self._consumer, self._broken = self._subscribe(), False
+        try:
+            # A join that completes between two polls is thrown away, so stay in the poll for it.
+            timeout_ms = timeout_ms if self._stable() else _JOIN_POLL_MS
+            polled = self._consumer.poll(timeout_ms, max_records=_RECORDS_PER_POLL)
+        except OffsetOutOfRangeError:
+            self._changed.set()  # the next seek reports the gap
+            return {}
+        except KafkaError as error:
+            self._broken = True  # a consumer that has raised can spin for ever
+            self._changed.set()
+            raise BrokerError(f"cannot read events: {error}") from error
+        return {} if self._changed.is_set() else polled  # they are read again after the seek
+
+    def _new_assignment(self) -> set[TopicPartition] | None:
+        """Once for each rebalance. All are paused, and need a seek."""
+        if not (self._stable() and self._changed.is_set()):
+            return None
+        self._changed.clear()
+        assigned: set[TopicPartition] = self._consumer.assignment()
+        self._consumer.pause(*assigned)
+        return assigned
+
+    def _offsets_at(self, parts: list[TopicPartition], ts_ms: int) -> list[int]:
+        with asking("look up offsets"):
+            # The ends come first, so that a record written in between is not skipped.
+            ends = self._consumer.end_offsets(parts, TIMEOUT_MS)
+            found = self._consumer.offsets_for_times(dict.fromkeys(parts, ts_ms), TIMEOUT_MS)
+        return [found[part].offset if found[part] else ends[part] for part in parts]
+
+    def _seek(self, parts: list[TopicPartition], offsets: Sequence[int]) -> list[int]:
+        with asking("look up offsets"):
+            starts = self._consumer.beginning_offsets(parts, TIMEOUT_MS)
+            ends = self._consumer.end_offsets(parts, TIMEOUT_MS)
+        # A log can also end before an offset, when a leader without its tail was elected.
+        reached = [min(max(offsets[n], starts[part]), ends[part]) for n, part in enumerate(parts)]
+        if self.settled:
+            for part, offset in zip(parts, reached, strict=True):
+                self._consumer.seek(part, offset)
+        return reached
+
+    def _set_paused(self, part: TopicPartition, paused: bool) -> None:
+        if self.settled:
+            (self._consumer.pause if paused else self._consumer.resume)(part)
+
+    def _stable(self) -> bool:
+        return not self._broken and self._consumer.group_metadata().state == MemberState.STABLE
+
+    def _subscribe(self) -> Any:
+        consumer = self._connection.consumer(**self._config)
+        consumer.subscribe(self._topics, listener=_Listener(consumer, self._changed))
+        return consumer

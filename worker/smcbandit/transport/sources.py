@@ -1,0 +1,83 @@
+"""The users' own topics, as one router of a group reads them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from smcbandit.transport.connection import Connection, asking
+from smcbandit.transport.member import LOOK_TIMEOUT_MS, Member
+from smcbandit.wire.records import Record
+
+Part = tuple[str, int]  # topic, partition
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str
+
+
+class SourceReader(Member):
+    def __init__(
+        self, connection: Connection, group: str, topics: Sequence[str], session_timeout_ms: int
+    ) -> None:
+        self._admin = connection.admin()
+        super().__init__(
+            connection,
+            group,
+            list(dict.fromkeys(topics)),
+            session_timeout_ms,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            fetch_max_wait_ms=20,  # each round has several requests that wait behind a fetch
+        )
+
+    def poll(self, timeout_ms: int) -> Mapping[Part, list[Record]]:
+        return self._poll(timeout_ms)
+
+    def new_assignment(self) -> set[Part] | None:
+        return self._new_assignment()
+
+    def set_paused(self, part: Part, paused: bool) -> None:
+        self._set_paused(TopicPartition(*part), paused)
+
+    def position(self, part: Part) -> int | None:
+        """Past the last record polled, and past any transaction markers after it."""
+        with asking("look up offsets"):
+            own = TopicPartition(*part)
+            return self._consumer.position(own, LOOK_TIMEOUT_MS) if self.settled else None
+
+    def offset_at(self, part: Part, ts_ms: int) -> int:
+        return self._offsets_at([TopicPartition(*part)], ts_ms)[0]
+
+    def seek(self, part: Part, offset: int) -> int:
+        """Goes to the nearest offset that the log still has, and returns it."""
+        return self._seek([TopicPartition(*part)], [offset])[0]
+
+    def ends(self) -> dict[Part, int]:
+        """Of every partition, whoever reads it."""
+        counts = zip(self._topics, self.partition_counts(), strict=True)
+        parts = [TopicPartition(topic, n) for topic, count in counts for n in range(count)]
+        with asking("look up the topics' end offsets"):
+            return dict(self._consumer.end_offsets(parts, LOOK_TIMEOUT_MS))
+
+    def commits(self) -> dict[Part, Commit]:
+        """Of every partition, whoever reads it."""
+        with asking("read the group's offsets"):
+            found = self._admin.list_group_offsets(self._group)[self._group]
+        return {
+            part: Commit(each.offset, each.metadata)
+            for part, each in found.items()
+            if each.offset >= 0
+        }
+
+    def commit(self, commits: Mapping[Part, Commit]) -> None:
+        marks = {
+            TopicPartition(*part): OffsetAndMetadata(*each, -1) for part, each in commits.items()
+        }
+        with asking("commit offsets"):
+            self._consumer.commit(marks, timeout_ms=LOOK_TIMEOUT_MS)
+
+    def close(self) -> None:
+        super().close()
+        self._admin.close()

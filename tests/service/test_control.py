@@ -4,6 +4,7 @@ import msgpack
 import pytest
 
 from smcbandit.client.chooser import Chooser, Request
+from smcbandit.service.control import read_campaign_file
 from smcbandit.service.settings import Settings
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.spec import Spec
@@ -302,3 +303,14 @@ def test_an_arm_that_the_floors_leave_no_room_for_is_counted_and_waits(site):
 def test_a_number_that_no_checkpoint_could_hold_is_refused():
     record = PlainRecord(0, 0, b"c", b'{"arms": [%d]}' % 2**70)
     assert "over 64 bits" in Settings().catalogue().read([record], "json")["c"]
+
+
+def test_a_campaign_file_is_named_after_itself_and_is_never_empty(tmp_path):
+    (tmp_path / "sale.toml").write_text("\ufefffloor = 0.1\r\nend = 2030-01-01T00:00:00Z")
+    assert read_campaign_file(tmp_path / "sale.toml") == (
+        "sale",
+        {"floor": 0.1, "end": "2030-01-01T00:00:00Z"},
+    )
+    (tmp_path / "sale.toml").write_text("")
+    with pytest.raises(ValueError, match="is empty"):
+        read_campaign_file(tmp_path / "sale.toml")

@@ -195,6 +195,15 @@ class TestASilentClickFeed:
         assert driver.task.learner.hold == "clicks_silent"
 
 
+def test_a_real_collapse_in_thin_traffic_is_believed_in_the_end():
+    """One click in two becomes one in 200, and so one every ten minutes."""
+    impressions = [impression(n, 3 * SECOND * n) for n in range(6000)]
+    clicks, driver = impressions[:400:2] + impressions[400::200], Driver()
+    live(driver, impressions, clicks, 0, 5 * HOUR)
+    assert campaign(driver).advice().arms["a"].ctr < 0.02
+    assert driver.task.learner.hold is None
+
+
 def test_misplaced_keys_hold_the_allocation_until_they_stop():
     home, away = (next(str(n) for n in range(99) if home_partition(str(n), 2) == p) for p in (0, 1))
     driver, minutes = Driver(num_partitions=2), iter(range(999))

@@ -28,7 +28,8 @@ class Change(NamedTuple):
 
 def read_campaign_file(file: Path) -> tuple[str, Layer]:
     """Its campaign's id, which is the file's name unless it says otherwise, and its spec."""
-    table = read_table(file)
+    if not (table := read_table(file)):  # as a failed save leaves it, and it would undo every key
+        raise ValueError(f"{file} is empty; for a spec with no keys, give just its `campaign_id`")
     if "controls" in table:
         raise ValueError(f"{file}: `controls` is set by pause, freeze and reset, not by a file")
     key = table.pop("campaign_id", file.stem)

@@ -71,10 +71,10 @@ class ClickFeed:
             self.aside_impressions[cell] = self.aside_impressions.get(cell, 0) + impressions
         return True
 
-    def settle(self, now_ms: int) -> Step | None:
-        """What was put aside, or None if its clicks are lost."""
+    def settle(self, now_ms: int) -> tuple[Step, bool]:
+        """What was put aside, and whether its clicks are lost."""
         is_lost = self.is_silent(now_ms) and self.returned < _FEWEST_RETURNING * self.expected
         step = Step(now_ms, self.aside, self.aside_impressions, has_timely_click=True)
         self.aside, self.aside_impressions = {}, {}
         self.expected, self.aside_since_ms, self.returned = 0.0, None, 0
-        return None if is_lost else step
+        return step, is_lost

@@ -55,10 +55,11 @@ class Learner:
 
     def settle(self) -> None:
         """Learns what was put aside for want of clicks, or gives it up."""
-        if step := self._state.click_feed.settle(self.through_ms):
-            self._teach(step)
-        else:
+        step, is_lost = self._state.click_feed.settle(self.through_ms)
+        if is_lost:
             self._disown_pending()
+        # Even so it lowers the clicks expected, or a real collapse would be disbelieved for ever.
+        self._teach(step)
 
     def _disown_pending(self) -> None:
         """Their clicks, should they come after all, would have no exposure to go with."""
@@ -85,6 +86,7 @@ class Learner:
             campaign_id, arm_id, segment, learns, _, _ = cells[cell]
             if learns:
                 counts[campaign_id].append((arm_id, segment, exposure, clicks))
+            if campaign_id:
                 campaigns[campaign_id].totals[arm_id].recent.add(step.fresh.get(cell, 0), clicks)
         flowing = {cells[cell].campaign_id for cell in step.fresh}
         for campaign_id, own in counts.items():

@@ -149,6 +149,30 @@ def test_added_partitions_stop_the_worker_and_an_export_carries_the_models_over(
     traffic.wait_until_counted()
 
 
+def test_routing_is_turned_on_with_no_event_lost_or_counted_twice(deployment):
+    deployment.create_topics(partitions=2)
+    traffic, worker = Traffic(deployment), start(deployment, 0)
+    traffic.send(40)
+    traffic.wait_until_counted()
+    worker.stop()
+    traffic.send(10)
+
+    def move_to_a_new_group(file):
+        assert deployment.command("checkpoint", "export", file).returncode == 0
+        group = deployment.environment["SMCBANDIT_GROUP"] = f"{deployment.group}-{file}"
+        deployment.environment["SMCBANDIT_ROUTING"] = "embedded"
+        deployment.topics |= {
+            group + kind: f"{group}-routed-{kind}" for kind in ("impressions", "clicks")
+        }
+        assert deployment.command("topics", "create").returncode == 0
+        return deployment.command("checkpoint", "import", file)
+
+    assert move_to_a_new_group("first").returncode == 0
+    start(deployment, 0)
+    traffic.wait_until_counted()
+    assert "would be counted again" in move_to_a_new_group("second").stderr
+
+
 def test_worker_and_client_wait_out_a_broker_that_is_away(tmp_path):
     if missing_tools():
         unavailable("restarting a broker needs Java and Maven")

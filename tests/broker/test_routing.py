@@ -2,12 +2,13 @@
 
 import json
 import signal
+import threading
 import time
 
 import confluent_kafka
 import pytest
 
-from tests.support.events import DAY, MINUTE, SECOND, T0, naive_totals, traffic
+from tests.support.events import DAY, MINUTE, SECOND, T0, click, impression, naive_totals, traffic
 from tests.support.own_events import SETTINGS, action, served
 from tests.support.scraping import Scrape
 
@@ -115,6 +116,28 @@ def test_one_mixed_topic_feeds_both_inputs(deployment):
     worker = deployment.start_worker("--route")
     team.wait_until_counted()
     assert sum(Scrape(worker.port).values("router_rejected_events_total")) == 0
+
+
+def test_records_that_are_passed_over_neither_stall_routing_nor_stop_a_start(deployment):
+    team = Team(deployment, partitions=(2, 1))
+    team.create_topics()
+    done = threading.Event()
+    deployment.callback(done.set)
+
+    def hover():
+        value = json.dumps(action(click(0), kind="hover")).encode()
+        while not done.wait(0.005):
+            deployment.producer.send(team.topics[1], value)
+
+    threading.Thread(target=hover, daemon=True).start()
+    shown = [impression(n, n * MINUTE) for n in range(40)]
+    for event in shown:
+        deployment.producer.send(team.topics[0], json.dumps(served(event)).encode())
+    for _ in range(20):
+        deployment.producer.send(team.topics[1], json.dumps({"type": "hover"}).encode())
+    deployment.producer.send(team.topics[1], b"{broken").get(30)
+    deployment.start_worker()
+    deployment.wait_for_totals({"c": {"a": (40, 0)}})
 
 
 def test_a_days_backlog_is_exact_with_one_router_killed_and_one_stalled(deployment):

@@ -74,6 +74,7 @@ def test_mapped_events_give_just_what_the_plain_ones_do(dry_run):
         (('"creative.id"', '"creative"'), "got `object`; see impressions.fields.arm_id"),
         (('time_unit = "s"', ""), "to mend: set clicks.time_unit"),
         (('= "request_id"', '= "type"'), "to mend: check that clicks.fields gives"),
+        (('= "click" }', '= "Click" }'), "no record's `type` is wanted: they have 'click'"),
         ((SETTINGS, ""), "to mend: set impressions.fields.impression_id"),
         (("[clicks.fields]", "[clicks.field]"), "did you mean 'clicks.fields'"),
         (('"ad-actions"', '"ad-served"'), "set both impressions.where and clicks.where"),

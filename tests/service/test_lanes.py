@@ -40,3 +40,12 @@ def test_only_partitions_with_something_left_hold_the_others_back():
     assert slowest_time(commits, ends) == 20
     assert slowest_time(commits, ends | {("t", 3): 1}) == 0
     assert slowest_time(commits | {("t", 2): Commit(5, "")}, ends) == 0
+
+
+def test_a_lane_that_is_busy_with_other_records_keeps_up_but_one_on_a_backlog_does_not():
+    busy, behind = lane_of(0, 0), lane_of(0, 0)
+    for lane, ends in ((busy, [2, 3]), (behind, [50, 51])):
+        taken(lane, 0)
+        for others_ms, end in zip((70, 80), ends, strict=True):
+            lane.keep_up(others_ms, end)
+    assert (busy.time_ms, behind.time_ms) == (80, 0)

@@ -8,8 +8,10 @@ import pytest
 from smcbandit.bandit.adaptive.filter import AdaptiveFilter
 from smcbandit.service.settings import Settings
 from smcbandit.stream import advice, click_feed, snapshot
+from smcbandit.stream.config import JoinSettings
 from smcbandit.stream.snapshot import Snapshot
 from smcbandit.transport.partitioning import home_partition
+from smcbandit.wire.durations import Duration
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.records import Input
 from smcbandit.wire.spec import Spec
@@ -193,6 +195,17 @@ class TestASilentClickFeed:
         live(driver, impressions, clicks, 0, HOUR, 5 * MINUTE)
         assert live(driver, impressions, [], HOUR, 8 * HOUR, 5 * MINUTE) < (120 + 40 + 15) * 30
         assert driver.task.learner.hold == "clicks_silent"
+
+
+@pytest.mark.parametrize(("window", "every"), [("30m", 30), ("5m", 5), ("1m", 3)])
+def test_a_stalled_feed_is_counted_in_full_however_thin_its_clicks(window, every):
+    impressions = [impression(n, 3 * SECOND * n) for n in range(3000)]
+    clicks = impressions[::every]
+    driver = Driver(Settings(join=JoinSettings(window=Duration.parse(window))))
+    live(driver, impressions, clicks, 0, HOUR)
+    live(driver, impressions, [], HOUR, 150 * MINUTE)
+    driver.clicks(*(each for each in clicks if each["ts_ms"] >= T0 + HOUR))
+    assert driver.finish().totals() == {"a": (3000, len(clicks))}
 
 
 def test_a_real_collapse_in_thin_traffic_is_believed_in_the_end():

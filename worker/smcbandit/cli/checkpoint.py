@@ -11,13 +11,15 @@ from smcbandit.cli.tables import arms_table, console, plain
 from smcbandit.service.checkpoints import CheckpointError, DiskCheckpoints
 from smcbandit.service.mirror import Mirror
 from smcbandit.service.restore import find_checkpoint
+from smcbandit.service.routing.router import Note
 from smcbandit.service.settings import Settings
-from smcbandit.service.topics import check_topics, count_partitions
-from smcbandit.service.transfer import gather, scatter
+from smcbandit.service.topics import check_topics, count_partitions, identify
+from smcbandit.service.transfer import check_routing, gather, offsets_read, same_topics, scatter
 from smcbandit.stream import snapshot
 from smcbandit.stream.snapshot import DamagedSnapshotError, NewerFormatError, Snapshot
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.sender import Sender
+from smcbandit.transport.sources import Commit, set_commits
 from smcbandit.wire.codec import encode
 
 _settings = with_settings("bootstrap", "format", "group", "state_dir")
@@ -61,7 +63,7 @@ def export(settings: Settings, file: Path) -> None:
     """Write every campaign's model and totals to FILE. Stop the workers first."""
     if file.exists():
         raise ValueError(f"{file} exists; choose another name")
-    whole = gather(_stored(settings), settings.for_worker())
+    whole = gather(_stored(settings), settings)
     file.write_bytes(snapshot.encode(whole))
     click.echo(f"Wrote {len(whole.state.campaigns):,} campaigns to {file}.")
 
@@ -71,17 +73,24 @@ def export(settings: Settings, file: Path) -> None:
 @_settings
 def import_(settings: Settings, file: Path) -> None:
     """Give the campaigns in FILE to a new group, on the topics of these settings."""
-    settings = settings.for_worker()
     exported, connection = _read(file), Connection(settings.bootstrap)
     layout = check_topics(connection, settings, sample=False)
     if _stored(settings):
         raise CheckpointError(
             f"group {settings.group!r} has checkpoints already: set a new `group`"
         )
+    is_routed = settings.routing != "off"
+    if is_routed and all(same_topics(exported, identify(connection, settings))):
+        _hand_to_routers(connection, settings, offsets_read(exported))
+    else:
+        check_routing(exported, layout, is_routed)
     with closing(Sender(connection)) as sender:
 
         def starts_of(partition: int) -> list[int]:
-            return [sender.bounds(each.topic, [partition])[0][0] for each in settings.inputs]
+            return [
+                sender.bounds(each.topic, [partition])[0][0]
+                for each in settings.for_worker().inputs
+            ]
 
         for partition, own in enumerate(scatter(exported, layout, starts_of)):
             mirror = Mirror(sender, settings.state.topic, partition, settings.group)
@@ -91,6 +100,17 @@ def import_(settings: Settings, file: Path) -> None:
     click.echo(
         f"Group {settings.group!r} now has {campaigns} on {layout.num_partitions} partitions."
     )
+
+
+def _hand_to_routers(connection: Connection, settings: Settings, offsets: list[list[int]]) -> None:
+    """The workers read these topics themselves until now, so the routers go on where they were."""
+    note = encode(Note(time_ms=0, from_ms=0), "json").decode()
+    commits = {
+        (topic.topic, partition): Commit(offset, note)
+        for partition, own in enumerate(offsets)
+        for topic, offset in zip(settings.inputs, own, strict=True)
+    }
+    set_commits(connection, settings.router_group, commits)
 
 
 def _read(file: Path) -> Snapshot:

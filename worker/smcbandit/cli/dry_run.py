@@ -52,8 +52,13 @@ def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records:
     elif files:
         raise click.UsageError("give two files, or none; one file of both kinds is given twice")
     else:
-        found, places = sample_topics(Connection(settings.bootstrap), settings, records)
+        found, places, span_ms = sample_topics(Connection(settings.bootstrap), settings, records)
         outcome = count_records([iter(each) for each in found], settings.task_config(0, 1))
+        if span_ms is not None:
+            outcome.notes.append(
+                f"The sample covers only the last {span_ms / 1000:,.0f} s, so clicks on earlier "
+                "impressions look like orphans. For a fairer share, raise --records."
+            )
         _report(outcome, as_json, lambda sample: places[sample.source][sample.offset])
 
 

@@ -41,7 +41,10 @@ def load_settings(
     data = read_table(file) if file else {}
     known = defaults()
     for key, text in (_from_environment(environment) | dict(flags)).items():
-        if key.startswith(("default_spec", "specs.")):
+        if key.startswith(("default_spec", "specs.")) or key.split(".")[1:2] in (
+            ["fields"],
+            ["where"],
+        ):
             raise ValueError(f"`{key}` can be set only in the settings file")
         if key not in known:
             raise strict.unknown("setting", key, known)

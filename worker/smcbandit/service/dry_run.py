@@ -19,6 +19,7 @@ from smcbandit.stream.task import Task
 from smcbandit.wire.codec import Decoder
 from smcbandit.wire.durations import DAY_MS, Duration
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
+from smcbandit.wire.mapping import MappedDecoder
 from smcbandit.wire.records import Input, PlainRecord
 from smcbandit.wire.rejections import Reason, Refusal
 
@@ -65,26 +66,38 @@ def count_files(files: tuple[Path, Path], settings: Settings) -> Outcome:
 
 
 def count_records(streams: Sequence[Iterator[PlainRecord]], config: TaskConfig) -> Outcome:
-    task, firsts = Task(TaskState(offsets=[0, 0]), config), list[list[Event]]([[], []])
-    _feed(
-        task,
-        {source: _peeking(streams[source], source, config, firsts[source]) for source in Input},
+    task, peeks = (
+        Task(TaskState(offsets=[0, 0]), config),
+        [_Peek(source, config) for source in Input],
     )
+    _feed(task, {source: peeks[source].through(streams[source]) for source in Input})
     state = task.state
     examples = {sample.reason: sample for sample in reversed(state.rejects.take_samples())}
     advice = {name: state.campaigns[name].advice() for name in sorted(state.campaigns)}
     rejected = dict(sorted(state.rejects.counts.items()))
-    return Outcome(advice, rejected, examples, list(_remarks(state)), firsts)
+    notes = [*filter(None, (peek.explain_filter() for peek in peeks)), *_remarks(state)]
+    return Outcome(advice, rejected, examples, notes, [peek.events for peek in peeks])
 
 
-def _peeking(
-    records: Iterator[PlainRecord], source: Input, config: TaskConfig, firsts: list[Event]
-) -> Iterator[PlainRecord]:
-    reader = Reader(source, config, Rejects())
-    for record in records:
-        if len(firsts) < _SHOWN_EVENTS:
-            firsts += islice(reader.read(record, MIN_TS_MS), _SHOWN_EVENTS - len(firsts))
-        yield record
+class _Peek:
+    """An input's first events, and its first records in case it has no event."""
+
+    def __init__(self, source: Input, config: TaskConfig) -> None:
+        self.events: list[Event] = []
+        self._values: list[bytes | None] = []
+        self._reader, self._decoder = Reader(source, config, Rejects()), config.decoders[source]
+
+    def through(self, records: Iterator[PlainRecord]) -> Iterator[PlainRecord]:
+        for record in records:
+            if wanted := _SHOWN_EVENTS - len(self.events):
+                self.events += islice(self._reader.read(record, MIN_TS_MS), wanted)
+                self._values += [record.value] * (len(self._values) < _PEEKED_LINES)
+            yield record
+
+    def explain_filter(self) -> str | None:
+        if self.events or not isinstance(self._decoder, MappedDecoder):
+            return None
+        return self._decoder.explain_filter(self._values, by_value=True)
 
 
 def _remarks(state: TaskState) -> Iterator[str]:

@@ -33,7 +33,7 @@ def check_input(
         placed += [(event.campaign_id, partition) for event in read[:1]]
         events += len(read)
 
-    problems = _unreadable(settings, source, rejects, events)
+    problems = _unreadable(settings, source, rejects, events, len(newest))
     decoder = config.decoders[source]
     if isinstance(decoder, MappedDecoder) and (
         why := decoder.explain_filter([r.value for _, r in newest])
@@ -64,9 +64,15 @@ def mend(reason: Reason, detail: str, source: Input) -> str | None:
     }.get(reason)
 
 
-def _unreadable(settings: Settings, source: Input, rejects: Rejects, events: int) -> list[str]:
+def _unreadable(
+    settings: Settings, source: Input, rejects: Rejects, events: int, records: int
+) -> list[str]:
     topic, refused = settings.inputs[source], sum(rejects.counts.values())
-    if refused < max(1 if topic.is_mapped else _FEWEST_REFUSED, _NEARLY_ALL * (refused + events)):
+    fewest = 1 if topic.is_mapped else _FEWEST_REFUSED
+    of_all = refused >= max(fewest, _NEARLY_ALL * max(refused + events, records))
+    # Under `where` most records may be passed over, and junk among those says nothing of the rest.
+    wanted = refused - rejects.counts.get(Reason.UNDECODABLE, 0)
+    if not (of_all or (topic.where and wanted >= max(3, _NEARLY_ALL * (wanted + events)))):
         return []
     [(reason, _)] = Counter(rejects.counts).most_common(1)
     detail = next(sample.detail for sample in rejects.take_samples() if sample.reason is reason)

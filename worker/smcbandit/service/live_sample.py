@@ -15,6 +15,7 @@ _MOST_BYTES = 1_000_000_000
 class LiveSample(NamedTuple):
     records: list[list[PlainRecord]]  # by input; an offset here is an index into `places`
     places: list[list[str]]
+    span_ms: int | None  # None if it is all that the topics hold
 
 
 def sample_topics(connection: Connection, settings: Settings, last: int) -> LiveSample:
@@ -30,7 +31,8 @@ def sample_topics(connection: Connection, settings: Settings, last: int) -> Live
                 raise ValueError(f"{last} records a partition are over 1 GB; lower --records")
     from_ms = max((_cut_at(own, last) for own in found), default=0)
 
-    sample = LiveSample([[], []], [[], []])
+    newest_ms = max((record.timestamp for own in found for _, record in own), default=0)
+    sample = LiveSample([[], []], [[], []], newest_ms - from_ms if from_ms else None)
     for source, topic in zip(Input, settings.inputs, strict=True):
         reader = Reader(source, config, Rejects())
         timed = [

@@ -73,10 +73,21 @@ def check_topics(connection: Connection, settings: Settings, sample: bool = True
     if problems:
         raise ValueError("\n- ".join(["the topics are not ready:", *problems]))
     num_partitions = existing["impressions"].partitions
-    identity = {"cluster id": cluster_id, "partition count": str(num_partitions)}
-    for section in ("impressions", "clicks"):
-        identity[f"{section} topic id"] = existing[section].topic_id
-    return Layout(num_partitions, identity)
+    return Layout(
+        num_partitions, _identity(cluster_id, existing) | {"partition count": str(num_partitions)}
+    )
+
+
+def identify(connection: Connection, settings: Settings) -> dict[str, str]:
+    """The ids of the cluster, and of the event topics as the settings name them."""
+    return _identity(*_describe(connection, settings))
+
+
+def _identity(cluster_id: str, existing: Mapping[str, TopicInfo]) -> dict[str, str]:
+    sections = [section for section in ("impressions", "clicks") if section in existing]
+    return {"cluster id": cluster_id} | {
+        f"{each} topic id": existing[each].topic_id for each in sections
+    }
 
 
 def count_partitions(connection: Connection, settings: Settings, section: str) -> int:

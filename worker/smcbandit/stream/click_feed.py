@@ -37,6 +37,7 @@ class ClickFeed:
     aside: dict[int, tuple[float, int]] = field(default_factory=dict)  # cell: exposure, clicks
     aside_impressions: dict[int, int] = field(default_factory=dict)
     aside_since_ms: int | None = None
+    last_impression_ms: int = 0
     returned: int = 0  # the clicks among them
 
     @property
@@ -59,6 +60,8 @@ class ClickFeed:
             self.expected = 0.0
             return False
         self.expected += expected
+        if step.fresh:
+            self.last_impression_ms = step.ts_ms
         if self.aside_since_ms is None:
             if self.expected < DOUBTFUL_CLICKS:
                 return False

@@ -38,10 +38,11 @@ class Learner:
                 self._teach(step)
             elif step.has_timely_click:
                 self.settle()
-        lasted_ms = feed.lasted_ms(self.through_ms)
-        if not feed.is_silent(self.through_ms) and lasted_ms >= self._settings.window:
-            self.settle()  # the impressions stopped too
-        elif lasted_ms >= self._settings.click_outage and feed.aside:
+        now_ms = self.through_ms
+        if not feed.is_silent(now_ms):
+            if feed.is_doubtful and now_ms - feed.last_impression_ms >= self._settings.window:
+                self.settle()  # the impressions stopped too
+        elif feed.lasted_ms(now_ms) >= self._settings.click_outage and feed.aside:
             self._disown_pending()
             feed.aside, feed.aside_impressions = {}, {}
 

@@ -103,7 +103,7 @@ class Task:
     def _grace_for_clicks(self) -> int:
         """A stalled click feed may yet flush, so its impressions are kept while they fit."""
         has_room = self.join.pending < self.config.limits.pending_impressions // 2
-        return self._settings.click_outage if self.state.click_feed.is_doubtful and has_room else 0
+        return self._settings.click_outage if self.state.click_feed.expected and has_room else 0
 
     def _expire(self, watermark_ms: int) -> None:
         horizon_ms = self.join.expire(watermark_ms)

@@ -19,7 +19,9 @@ def scan(
     with closing(consumer), asking(f"read topic {topic!r}"):
         parts = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
         if not parts:
-            raise BrokerError(f"topic {topic!r} does not exist: run `smcbandit topics create`")
+            raise BrokerError(
+                f"topic {topic!r} does not exist: check its name, or run `smcbandit topics create`"
+            )
         starts = consumer.beginning_offsets(parts, TIMEOUT_MS)
         ends = consumer.end_offsets(parts, TIMEOUT_MS)
         consumer.assign(parts)

@@ -1,10 +1,12 @@
 """The users' own topics, as one router of a group reads them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.errors import NoError
 
 from smcbandit.transport.connection import Connection, asking
 from smcbandit.transport.member import LOOK_TIMEOUT_MS, Member
@@ -72,12 +74,21 @@ class SourceReader(Member):
         }
 
     def commit(self, commits: Mapping[Part, Commit]) -> None:
-        marks = {
-            TopicPartition(*part): OffsetAndMetadata(*each, -1) for part, each in commits.items()
-        }
         with asking("commit offsets"):
-            self._consumer.commit(marks, timeout_ms=LOOK_TIMEOUT_MS)
+            self._consumer.commit(_marks(commits), timeout_ms=LOOK_TIMEOUT_MS)
 
     def close(self) -> None:
         super().close()
         self._admin.close()
+
+
+def set_commits(connection: Connection, group: str, commits: Mapping[Part, Commit]) -> None:
+    """For a group that has no members."""
+    with closing(connection.admin()) as admin, asking(f"set the offsets of group {group!r}"):
+        for outcome in admin.alter_group_offsets(group, _marks(commits)).values():
+            if outcome is not NoError:
+                raise outcome()
+
+
+def _marks(commits: Mapping[Part, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {TopicPartition(*part): OffsetAndMetadata(*each, -1) for part, each in commits.items()}

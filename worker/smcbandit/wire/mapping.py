@@ -68,14 +68,18 @@ class MappedDecoder(Generic[E]):
             return [items]
         return [self._event(item) for item in items if self._is_wanted(item)]
 
-    def explain_filter(self, values: list[bytes | None]) -> str | None:
-        """Says so if a field of `where` is in none of these records."""
+    def explain_filter(self, values: list[bytes | None], by_value: bool = False) -> str | None:
+        """Says so if a field of `where` is in none of these records, or `by_value` never fits."""
         parsed = (self._items(value) for value in values)
         items = [item for each in parsed if not isinstance(each, Refusal) for item in each]
-        for path, _ in self._filters if items else ():
-            if all(_at(item, path) is None for item in items):
-                problem = f"no record has `{'.'.join(path)}`{_hint(items[0], path)}"
-                return f"{problem}; see {self._mapping.section}.where"
+        for path, wanted in self._filters if items else ():
+            name, found = ".".join(path), [_at(item, path) for item in items]
+            cure = f"see {self._mapping.section}.where"
+            if all(each is None for each in found):
+                return f"no record has `{name}`{_hint(items[0], path)}; {cure}"
+            if by_value and not any(each in wanted for each in found):
+                seen = ", ".join(list(dict.fromkeys(f"{each!r:.40}" for each in found))[:8])
+                return f"no record's `{name}` is wanted: they have {seen}; {cure}"
         return None
 
     def _items(self, value: bytes | None) -> list[Any] | Refusal:

@@ -25,6 +25,7 @@ class Lane:
     time_ms: int  # no event still to be routed is before this, but for disorder
     parcels: deque[Parcel] = field(default_factory=deque)
     size: int = 0
+    last_end: int | None = None
 
     @property
     def is_full(self) -> bool:
@@ -58,3 +59,12 @@ class Lane:
             self.size -= taken[-1].size
             self.time_ms = max(self.time_ms, ts_ms)
         return taken
+
+    def keep_up(self, others_ms: int, end: int) -> None:
+        """A lane with nothing to route must not hold the rest back, though records that hold no
+        event may keep it busy. So it is enough to have passed the last round's end."""
+        if not self.parcels and self.next_offset >= (
+            end if self.last_end is None else self.last_end
+        ):
+            self.time_ms = max(self.time_ms, others_ms)
+        self.last_end = end

@@ -169,14 +169,15 @@ class Router:
         """Returns each lane's lag."""
         commits, ends = self._sources.commits(), self._sources.ends()
         reach_ms = self._settings.join.lateness // 2
-        slowest_ms = slowest_time(commits, ends)
+        horizon_ms = slowest_time(commits, ends) + reach_ms
+        latest_ms = max(
+            (note.time_ms for note in map(_note_of, commits.values()) if note), default=0
+        )
         parcels = []
         for part, lane in self._lanes.items():
             lane.next_offset = max(lane.next_offset, self._sources.position(part) or 0)
-            has_more = lane.next_offset < ends.get(part, 0)
-            parcels += lane.take(slowest_ms + reach_ms, reach_ms, has_more)
-            if not (lane.parcels or has_more):  # so that its next record does not stall the rest
-                lane.time_ms = max(lane.time_ms, slowest_ms)
+            parcels += lane.take(horizon_ms, reach_ms, lane.next_offset < ends.get(part, 0))
+            lane.keep_up(latest_ms, ends.get(part, 0))
             self._sources.set_paused(part, lane.is_full)
         parcels.sort(key=lambda parcel: parcel.ts_ms)
         self._send([entry for parcel in parcels for entry in parcel.events])

@@ -18,6 +18,7 @@ from smcbandit.wire.codec import Format
 CLOSING_SECONDS = 5.0
 _LINGER_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
+_READING, _SENDING = "reading decisions", "sending events"
 
 log = logging.getLogger("smcbandit.client")
 
@@ -69,9 +70,9 @@ class Background:
                 if self._decisions.unreadable and not self._decisions.choosers:
                     raise BrokerError(f"no decision is readable as {self._format}: check `format`")
             except Exception as error:  # whatever it is, serving must go on and recover
-                self._note_failure("reading decisions", error)
+                self._note_failure(_READING, error)
                 continue
-            self.problems.pop("reading decisions", None)
+            self.problems.pop(_READING, None)
             if self._follower.caught_up:
                 self.ready.set()
         self._follower.close()
@@ -81,21 +82,22 @@ class Background:
             try:
                 while entries := self.buffer.oldest():
                     self._deliver(entries)
-                    self.problems.pop("sending events", None)
+                    self.problems.pop(_SENDING, None)
                     if len(entries) < EVENTS_A_ROUND:
                         break
             except Exception as error:
                 # The events stay in the buffer. Any that did arrive are counted once, by their ids.
-                self._note_failure("sending events", error)
+                self._note_failure(_SENDING, error)
         if self._sender:
             self._sender.close()
 
     def _deliver(self, entries: list[Entry]) -> None:
-        if self._sender is None:
-            self._sender = Sender(self._connection)
+        has_new_producer = self._sender is None or _SENDING in self.problems
+        self._sender = self._sender or Sender(self._connection)
         for record in batched(entries, self._format):
             self._sender.send(*record)
-        self._close_at_exit()  # again, so that it runs before the newest producer's own handler
+        if has_new_producer:  # whose own exit handler must run after this one
+            self._close_at_exit()
         self._sender.flush()
         self.buffer.acknowledge(entries)
 

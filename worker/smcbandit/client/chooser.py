@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -37,6 +37,24 @@ class Request(NamedTuple):
     ts_ms: int
 
 
+class Plan:
+    """One context's and one eligible list's shares, ready to pick from."""
+
+    def __init__(self, shares: Shares) -> None:
+        self.arms, self.learned, self.holdout = shares
+        self._bounds = list(accumulate(self.learned)), list(accumulate(self.holdout))
+
+    def pick(self, in_holdout: bool, seed: int | None, uniform: Callable[[], float]) -> int:
+        if seed is not None:
+            return race(seed, self._keys, self.holdout if in_holdout else self.learned)
+        bounds = self._bounds[in_holdout]
+        return bisect_right(bounds, uniform() * bounds[-1], hi=len(bounds) - 1)
+
+    @cached_property
+    def _keys(self) -> list[int]:
+        return list(map(_arm_key, self.arms))
+
+
 class Chooser:
     """Without a decision, it chooses evenly."""
 
@@ -44,7 +62,7 @@ class Chooser:
         self.decision = decision
         self._rule = Rule(decision) if decision else None
         self._holdout_share = decision.holdout_share if decision else 0.0
-        self._plans: dict[tuple[Segment | None, Eligible], Shares] = {}
+        self._plans: dict[tuple[Segment | None, Eligible], Plan] = {}
         self._planned_arms = 0
 
     def choose(self, request: Request, uniform: Callable[[], float]) -> Choice | None:
@@ -52,7 +70,7 @@ class Chooser:
         if not plan.arms:
             return None
         seed, in_holdout = self._luck(request, uniform)
-        position = _pick(plan, in_holdout, seed, uniform)
+        position = plan.pick(in_holdout, seed, uniform)
         return self._choice(request, plan, position, in_holdout, self._holdout_share)
 
     def fill(
@@ -67,7 +85,7 @@ class Chooser:
             if not (plan := self._plan(request)).arms:
                 return
             seed = None if user_id is None else user_hash(request.campaign_id, user_id, index)[0]
-            position = _pick(plan, in_holdout, seed, uniform)
+            position = plan.pick(in_holdout, seed, uniform)
             yield (choice := self._choice(request, plan, position, in_holdout, holdout_chance))
             if holdout_chance:
                 holdout_chance *= plan.holdout[position] / choice.propensity
@@ -79,21 +97,21 @@ class Chooser:
         seed, number = user_hash(request.campaign_id, request.user_id)
         return seed, number < self._holdout_share
 
-    def _plan(self, request: Request) -> Shares:
+    def _plan(self, request: Request) -> Plan:
         rule, eligible = self._rule, request.eligible
         if rule is None:
             arms = list(dict.fromkeys(eligible or ()))
-            return Shares(arms, [1 / len(arms) for _ in arms], [])
+            return Plan(Shares(arms, [1 / len(arms) for _ in arms], []))
         key = rule.segment(request.context, request.ts_ms), eligible
         if (plan := self._plans.get(key)) is None:
             if self._planned_arms > _MOST_PLANNED_ARMS:
                 self._plans, self._planned_arms = {}, 0
-            plan = self._plans[key] = rule.shares(*key)
+            plan = self._plans[key] = Plan(rule.shares(*key))
             self._planned_arms += 1 + len(eligible or plan.arms)
         return plan
 
     def _choice(
-        self, request: Request, plan: Shares, position: int, in_holdout: bool, holdout_chance: float
+        self, request: Request, plan: Plan, position: int, in_holdout: bool, holdout_chance: float
     ) -> Choice:
         decision, propensity = self.decision, plan.learned[position]
         if holdout_chance:
@@ -111,11 +129,3 @@ class Chooser:
             request.context,
             request.ts_ms,
         )
-
-
-def _pick(plan: Shares, in_holdout: bool, seed: int | None, uniform: Callable[[], float]) -> int:
-    shares = plan.holdout if in_holdout else plan.learned
-    if seed is not None:
-        return race(seed, list(map(_arm_key, plan.arms)), shares)
-    bounds = list(accumulate(shares))
-    return bisect_right(bounds, uniform() * bounds[-1], hi=len(bounds) - 1)

@@ -29,7 +29,7 @@ def race(seed: int, keys: Sequence[int], shares: Sequence[float]) -> int:
     winner, best = 0, -math.inf
     for position, share in enumerate(shares):
         if share > 0:
-            score = math.log(((seed * keys[position] & _MASK) + 1) / 2.0**64) / share
+            score = math.log(((seed * keys[position] & _MASK) + 1.0) * 2.0**-64) / share
             if score > best:
                 winner, best = position, score
     return winner

@@ -53,18 +53,11 @@ class Router:
         self, settings: Settings, sources: SourceReader, outputs: Outputs, clock: Callable[[], int]
     ) -> None:
         self.report = RouterReport(clock())
-        self._settings, self._sources, self._outputs, self._clock = (
-            settings,
-            sources,
-            outputs,
-            clock,
-        )
+        self._settings, self._clock = settings, clock
+        self._sources, self._outputs = sources, outputs
         self._targets = [topic.topic for topic in settings.for_worker().inputs]
-        self._outbox, self._rejects, self._warnings = (
-            Outbox(settings, outputs),
-            Rejects(),
-            Throttle(4),
-        )
+        self._outbox = Outbox(settings, outputs)
+        self._rejects, self._warnings = Rejects(), Throttle(4)
         config = settings.task_config(0, 1)
         self._readers = {source: Reader(source, config, self._rejects) for source in Input}
         self._lanes: dict[Part, Lane] = {}
@@ -118,13 +111,7 @@ class Router:
             )
             if gap := abs((offset := self._sources.seek(part, wanted)) - wanted):
                 self._lost_records += gap
-                log.error(
-                    "partition %d of %r has lost offset %d: a gap of %d",
-                    part[1],
-                    part[0],
-                    wanted,
-                    gap,
-                )
+                log.error("%s/%d has lost offset %d: a gap of %d", *part, wanted, gap)
             self._lanes[part] = Lane(offset, notes[part].time_ms if part in notes else 0)
             self._sources.set_paused(part, False)
         self._must_rewind = False

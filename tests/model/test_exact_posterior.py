@@ -82,7 +82,8 @@ def test_matching_moments_without_pooling_is_caught(monkeypatch):
 
 def after_many_moves(impressions, clicks):
     bandit = in_batches(impressions, clicks, batches=1, particles=1024)
-    bandit.model._resample()
+    bandit.model._resample(bandit.model.weights, np.arange(1024))
+    bandit.model.log_weights[:] = 0.0
     for _ in range(30):
         bandit.model._move_spreads()
     return bandit

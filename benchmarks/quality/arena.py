@@ -1,11 +1,13 @@
 """Plays one policy in one world."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from benchmarks.quality.late_clicks import LateClicks
-from benchmarks.quality.worlds import RECIPES, Setting, build
+from benchmarks.quality.roughness import BURST_CLICKS, Wear, clumped_clicks
+from benchmarks.quality.worlds import DAY, RECIPES, Setting, build
 from smcbandit.arrays import Floats, Ints
 
 START_MS = 1_767_225_600_000
@@ -36,16 +38,26 @@ def play(entrant: Entrant, name: str, seed: int) -> Loss:
     policy = entrant(recipe.setting, policy_rng)
     join = LateClicks(rng) if recipe.late_clicks else None
     own = even = 0.0
+    wear = Wear(recipe) if recipe.half_worn_after < math.inf else None
     for step, (rates, is_live, traffic) in enumerate(zip(*world, strict=True)):
         live = np.flatnonzero(is_live)
         shares = policy.allocate(live)
-        shortfall = traffic[:, None] * (rates.max(axis=1, keepdims=True) - rates[:, live])
-        own += float((shares * shortfall).sum())
-        even += float(shortfall.sum()) / len(live)
-
         shown = np.zeros(rates.shape, np.int64)
         shown[:, live] = rng.multinomial(traffic, shares / shares.sum(axis=1, keepdims=True))
-        clicks = rng.binomial(shown, rates)
+        if wear:
+            rates, best, evenly = wear.step(rates[0], live, shown[0])
+            own += best - float(traffic @ (shares * rates[:, live]).sum(axis=1))
+            even += best - evenly
+        else:
+            shortfall = traffic[:, None] * (rates.max(axis=1, keepdims=True) - rates[:, live])
+            own += float((shares * shortfall).sum())
+            even += float(shortfall.sum()) / len(live)
+
+        clicks = clumped_clicks(rng, shown, rates, recipe.dispersion)
+        if recipe.bursts_a_day and rng.random() < recipe.bursts_a_day * recipe.step_ms / DAY:
+            target = 0, rng.choice(live)
+            shown[target] += BURST_CLICKS
+            clicks[target] += BURST_CLICKS
         start_ms, end_ms = (START_MS + recipe.step_ms * edge for edge in (step, step + 1))
         if join:
             policy.learn(end_ms, *join.serve(start_ms, end_ms, shown[0], clicks[0]))

@@ -10,6 +10,7 @@ from benchmarks.quality.arena import Entrant, Policy
 from benchmarks.quality.beta import DiscountedBeta, SharpenedBeta
 from benchmarks.quality.glm import BayesianBandits
 from benchmarks.quality.ours import Ours
+from benchmarks.quality.ucb import DiscountedUCB
 from benchmarks.quality.vowpal import SquareCB
 
 _POLICIES: dict[str, Callable[..., Policy]] = {
@@ -17,6 +18,8 @@ _POLICIES: dict[str, Callable[..., Policy]] = {
     "Beta Thompson": DiscountedBeta,
     "Beta Thompson by segment": partial(DiscountedBeta, by_segment=True),
     "Beta with our exploration": SharpenedBeta,
+    "UCB": DiscountedUCB,
+    "UCB by segment": partial(DiscountedUCB, by_segment=True),
     "bayesianbandits": BayesianBandits,
     "Vowpal Wabbit": SquareCB,
     "dynamic": partial(Ours, model="dynamic"),
@@ -56,11 +59,18 @@ DEFAULT = Contestant("smcbandit")
 TOLD_END = Contestant("smcbandit", (("told_end", True),))
 PLAIN_BETA = Contestant("Beta Thompson")
 ABLATION = Contestant("Beta with our exploration", (("prior_misses", 100),))
-PEERS = {
+HEADLINE_UCB = _grid("UCB", width=[0.25, 0.5, 1.0])
+COUNTING_PEERS = {
     **{
         name: Peer(_grid(name, half_life_hours=_HALF_LIVES, prior_misses=[1, 100]), 24, 3)
         for name in ("Beta Thompson", "Beta Thompson by segment")
     },
+    **{
+        name: Peer(_grid(name, half_life_hours=_HALF_LIVES, width=[0.25, 0.5, 1.0]), 24, 3)
+        for name in ("UCB", "UCB by segment")
+    },
+}
+PEERS = COUNTING_PEERS | {
     "bayesianbandits": Peer(
         _grid("bayesianbandits", half_life_hours=_HALF_LIVES, level_scale=[20])
         + _grid("bayesianbandits", half_life_hours=[math.inf, 48, 12], level_scale=[1]),

@@ -1,6 +1,6 @@
 """The results as Markdown, and one plot."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,40 +9,38 @@ from benchmarks.quality.entrants import ABLATION, DEFAULT, PLAIN_BETA, TOLD_END,
 from benchmarks.quality.runs import Runs, Trial
 from benchmarks.quality.summary import Figure, geometric_mean, loss_share, ratio_of_sums
 from benchmarks.quality.tournament import Peers, Standing
-from benchmarks.quality.worlds import RECIPES
+from benchmarks.quality.worlds import CLEAN
 from smcbandit.arrays import Floats
 from smcbandit.evaluation.plots import panels
 
 Column = dict[str, Figure]  # by world, and then the mean
 
-_MEAN = "**Geometric mean**"
+_MEAN, _HINDSIGHT = "**Geometric mean**", "Best in hindsight"
 
 
-def by_world(runs: Runs, peers: Peers, seeds: range) -> dict[str, Column]:
-    entries = {
-        "smcbandit": dict.fromkeys(RECIPES, DEFAULT),
-        "Best single peer": dict.fromkeys(RECIPES, peers.singles[0].entry),
-        "Best in hindsight": peers.hindsight,
-    }
+def by_world(
+    runs: Runs,
+    worlds: Collection[str],
+    seeds: range,
+    single: Contestant | None = None,
+    hindsight: Mapping[str, Contestant] | None = None,
+) -> dict[str, Column]:
+    entries: dict[str, Mapping[str, Contestant]] = {"smcbandit": dict.fromkeys(worlds, DEFAULT)}
+    if single and hindsight:
+        entries |= {str(single): dict.fromkeys(worlds, single), _HINDSIGHT: hindsight}
     return {name: _column(runs, own, seeds) for name, own in entries.items()}
 
 
-def worlds_table(columns: Mapping[str, Column], hindsight: Mapping[str, Contestant]) -> str:
-    rows = [
-        [
-            world,
-            *(column[world].with_error() for column in columns.values()),
-            (ours / columns["Best in hindsight"][world]).with_interval(),
-            str(hindsight.get(world, "")),
-        ]
-        for world, ours in columns["smcbandit"].items()
-    ]
-    return _markdown(["World", *columns, "Ratio to that", "Which was"], rows)
-
-
-def own_table(runs: Runs, seeds: range) -> str:
-    column = _column(runs, dict.fromkeys(RECIPES, DEFAULT), seeds)
-    return _markdown(["World", "smcbandit"], ([k, v.with_error()] for k, v in column.items()))
+def worlds_table(
+    columns: Mapping[str, Column], hindsight: Mapping[str, Contestant] | None = None
+) -> str:
+    rows = []
+    for world, ours in columns["smcbandit"].items():
+        rows.append([world, *(column[world].with_error() for column in columns.values())])
+        if hindsight:
+            ratio = ours / columns[_HINDSIGHT][world]
+            rows[-1] += [ratio.with_interval(), str(hindsight.get(world, ""))]
+    return markdown(["World", *columns, *(["Ratio to that", "Which was"] * bool(hindsight))], rows)
 
 
 def policies_table(runs: Runs, peers: Peers, seeds: range, told_end_seeds: range) -> str:
@@ -50,12 +48,11 @@ def policies_table(runs: Runs, peers: Peers, seeds: range, told_end_seeds: range
     rows = []
     for entry, own_seeds in [*standings, Standing(ABLATION, seeds), *peers.singles]:
         ours, theirs = (
-            _column(runs, dict.fromkeys(RECIPES, each), own_seeds)[_MEAN]
-            for each in (DEFAULT, entry)
+            _column(runs, dict.fromkeys(CLEAN, each), own_seeds)[_MEAN] for each in (DEFAULT, entry)
         )
         ratio = "" if entry == DEFAULT else (ours / theirs).with_interval()
         rows.append([str(entry), str(len(own_seeds)), theirs.with_error(), ratio])
-    return _markdown(["Policy", "Seeds", "Loss", "smcbandit's ratio to it"], rows)
+    return markdown(["Policy", "Seeds", "Loss", "smcbandit's ratio to it"], rows)
 
 
 def upworthy_table(clicks: Mapping[Contestant, Floats]) -> str:
@@ -77,7 +74,7 @@ def upworthy_table(clicks: Mapping[Contestant, Floats]) -> str:
         ]
         for entry in clicks
     ]
-    return _markdown(["Policy", "Gain, %", "Ratio to plain Beta", "On the unseen half"], rows)
+    return markdown(["Policy", "Gain, %", "Ratio to plain Beta", "On the unseen half"], rows)
 
 
 def save_plot(columns: Mapping[str, Column], path: Path) -> None:
@@ -89,7 +86,7 @@ def save_plot(columns: Mapping[str, Column], path: Path) -> None:
             reach = np.abs(np.array([each.interval for each in column.values()]).T - values)
             heights = np.arange(len(column)) + 0.22 * (index - 1)
             axes.errorbar(values, heights, xerr=reach, fmt="osD"[index], markersize=4, label=name)
-        axes.set_yticks(range(len(RECIPES) + 1), [*RECIPES, "geometric mean"])
+        axes.set_yticks(range(len(CLEAN) + 1), [*CLEAN, "geometric mean"])
         axes.set_xlim(left=0)
         axes.invert_yaxis()
         axes.grid(axis="x", alpha=0.3)
@@ -98,10 +95,10 @@ def save_plot(columns: Mapping[str, Column], path: Path) -> None:
 
 
 def _column(runs: Runs, entries: Mapping[str, Contestant], seeds: range) -> Column:
-    column = {world: loss_share(runs, Trial(entries[world], world, seeds)) for world in RECIPES}
+    column = {world: loss_share(runs, Trial(entries[world], world, seeds)) for world in entries}
     return column | {_MEAN: geometric_mean(list(column.values()))}
 
 
-def _markdown(headings: list[str], rows: Iterable[list[str]]) -> str:
+def markdown(headings: list[str], rows: Iterable[list[str]]) -> str:
     lines = ["| " + " | ".join(cells) + " |" for cells in (headings, *rows)]
     return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:], ""])

@@ -1,8 +1,9 @@
 """Simulated campaigns. A seed fixes the click rates and the traffic, whatever a policy does."""
 
+import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -52,6 +53,9 @@ class Recipe:
     impressions_an_hour: float = 6000
     features: dict[str, list[str]] = field(default_factory=dict)
     late_clicks: bool = False
+    dispersion: float = 1.0  # the clicks' variance, as a multiple of the binomial's
+    bursts_a_day: float = 0.0  # of a bot, on any arm
+    half_worn_after: float = math.inf  # of an arm's own impressions
 
     @property
     def setting(self) -> Setting:
@@ -107,16 +111,28 @@ def own_hours(rng: Rng, days: Floats, num_arms: int) -> Floats:
 
 
 def fatigue(rng: Rng, days: Floats, num_arms: int) -> Floats:
-    """Six arms at a time. Each wears out as it ages, and the oldest is replaced every day."""
+    """Each arm wears out as it ages."""
     ages = days[:, None] - (np.arange(num_arms) - 5)
     worn = 0.6 * -np.expm1(-ages.clip(0) / rng.uniform(2, 6, num_arms))
-    return np.where((ages >= 0) & (ages < 6), static(rng, days, num_arms) - worn, np.nan)
+    effects: Floats = in_turn(rng, days, num_arms) - worn
+    return effects
 
 
 def ageing_story(rng: Rng, days: Floats, num_arms: int) -> Floats:
     """Every headline fades to a fraction of its first rate, each at a pace of its own."""
     fading: Floats = np.log1p(8 * days)[:, None] * rng.normal(0.7, 0.1, num_arms)
     return static(rng, days, num_arms) - fading
+
+
+def in_turn(rng: Rng, days: Floats, num_arms: int) -> Floats:
+    """Six arms at a time, of which the oldest is replaced every day."""
+    ages = days[:, None] - (np.arange(num_arms) - 5)
+    return np.where((ages >= 0) & (ages < 6), static(rng, days, num_arms), np.nan)
+
+
+def context_switch(rng: Rng, days: Floats, num_arms: int) -> Floats:
+    is_early = days < rng.uniform(0.35, 0.65) * days[-1]
+    return np.where(is_early[:, None, None], *(context(0.2)(rng, days, num_arms) for _ in range(2)))
 
 
 def context(arm_by_context: float) -> Callable[[Rng, Floats, int], Floats]:
@@ -132,7 +148,7 @@ def context(arm_by_context: float) -> Callable[[Rng, Floats, int], Floats]:
     return effects
 
 
-RECIPES = {
+CLEAN = {
     "static": Recipe(static),
     "slow drift": Recipe(drift(memory_days=20)),
     "fast drift": Recipe(drift(memory_days=2, spread=0.5), step_ms=30 * MINUTE),
@@ -150,3 +166,18 @@ RECIPES = {
     "live": Recipe(static, 5, 0.02, 10 * MINUTE, SECOND, 360_000),
     "live switch": Recipe(switches(1, spread=0.35), 4, 0.03, 15 * MINUTE, SECOND, 720_000),
 }
+
+_CLUMPED = Recipe(static, 6, 0.012, 2 * DAY, 10 * MINUTE, 18_000, dispersion=3)
+ROUGH = {
+    "clumps 2": replace(_CLUMPED, dispersion=2),
+    "clumps 3": _CLUMPED,
+    "clumps 5": replace(_CLUMPED, dispersion=5),
+    "clumps 3, short steps": replace(_CLUMPED, duration_ms=4 * HOUR, step_ms=10 * SECOND),
+    "clumps 3, long steps": replace(_CLUMPED, step_ms=2 * HOUR),
+    "clumps 3, switch": replace(_CLUMPED, effects=switches(1)),
+    "bots": replace(_CLUMPED, dispersion=2, bursts_a_day=4),
+    "wear": Recipe(static, half_worn_after=150_000),
+    "wear, new arms": Recipe(in_turn, num_arms=12, half_worn_after=150_000),
+    "context switch": Recipe(context_switch, num_arms=6, features=FEATURES),
+}
+RECIPES = CLEAN | ROUGH

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import capped, crowded, latency, model, state, throughput
+from benchmarks.speed import capped, latency, model, state, throughput, wide
 from benchmarks.speed.site import Bench
 from local_broker import free_port, local_broker
 
@@ -14,7 +14,7 @@ _PARTS = {
     "throughput": throughput.throughput,
     "model": model.model,
     "latency": latency.latency,
-    "crowded": crowded.crowded,
+    "wide": wide.wide,
     "pending": state.pending,
     "idle": state.idle,
     "capped": capped.capped,

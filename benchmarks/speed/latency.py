@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from benchmarks.speed.crowded import Crowd
+from benchmarks.speed.crowd import Crowd
 from benchmarks.speed.site import Bench, Site, open_site
 from benchmarks.speed.stages import SPAWN, Running
 from benchmarks.speed.throughput import Row, backlog

@@ -144,6 +144,12 @@ def campaign() -> list[timeseries.Panel]:
             {"drift": level("learned_drift")},
         ),
         panel(
+            "Learned dispersion",
+            "The clicks' variance, as a multiple of what it would be if none came in clumps.",
+            "none",
+            {"dispersion": level("learned_dispersion_ratio")},
+        ),
+        panel(
             "Click delay",
             "The geometric mean of each arm's recent delays; any under a second counts as one.",
             "s",

@@ -1,13 +1,18 @@
 """Every release must open these checkpoints whole, and go on from them."""
 
+import itertools
 import json
 
 import msgpack
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
+from scipy.special import logit, softmax
 
-from smcbandit.checkpoint import envelope
+from smcbandit import Bandit
+from smcbandit.bandit.state import BanditState
+from smcbandit.checkpoint import envelope, format2
 from smcbandit.checkpoint.reading import load, summarise
 from smcbandit.cli.main import main
 from smcbandit.service.admin.transfer import gather, scatter
@@ -52,6 +57,28 @@ def test_what_was_pending_in_it_still_joins(path):
     assert driver.rejected["future_timestamp"] == 1
     assert driver.notices == []
     assert not any(campaign.errors for campaign in driver.stats.campaigns.values())
+
+
+def test_a_dense_model_keeps_what_it_knew_of_each_context():
+    file = read_file(FORMATS[1])
+    parts = file.read_parts(summarise(file.head).parts)
+    campaigns = {
+        k: v for own in parts for k, v in envelope.decode(own, format2.Part).campaigns.items()
+    }
+    dense, weights = (old := campaigns["adaptive"].bandit.model).gaussians, softmax(old.log_weights)
+    bandit = Bandit(BanditState.restore(opened(FORMATS[1]).campaigns["adaptive"].bandit), None)
+    contexts = list(map(dict, bandit.state.traffic.busiest(8)))
+    assert len(contexts) > 2
+    for context, (arm, name) in itertools.product(contexts, enumerate(bandit.arms)):
+        row = bandit.state.encoder.row(bandit.state.encoder.segment(context))
+        leaning = row @ dense.loading[:, arm] + np.concatenate([np.zeros(3), row])
+        means = dense.offset[:, arm] @ row + (leaning * dense.shared_mean).sum(axis=1)
+        variances = np.einsum("pi,pij,pj->p", leaning, dense.shared_covariance, leaning)
+        variances += dense.residual[:, arm] @ row @ row + (means - weights @ means) ** 2
+        low, high = logit(bandit.estimates(context)[name][1:])
+        sd = np.sqrt(weights @ variances)
+        assert (low + high) / 2 == pytest.approx(weights @ means, abs=0.15 * sd)
+        assert (high - low) / (2 * 1.645) == pytest.approx(sd, rel=0.35)
 
 
 def test_a_change_to_what_is_stored_needs_a_new_format():

@@ -6,6 +6,7 @@ from smcbandit.evaluation.experiments.contextual import STATIC
 from smcbandit.evaluation.experiments.timing import RepeatedMcmc
 from smcbandit.evaluation.policies import BASELINES, Problem
 from smcbandit.evaluation.probit_regression import ProbitRegression
+from tests.support.worlds import all_draws
 
 pytestmark = pytest.mark.slow
 
@@ -58,6 +59,6 @@ def test_smc_and_the_mcmc_that_it_is_timed_against_find_one_posterior(sample):
     for policy in (smc, mcmc):
         policy.learn(0, arms[:299], *(part[:299] for part in sample))
         policy.learn(0, arms[299:], *(part[299:] for part in sample))
-    particles, chain = smc.bandit.state.model.draws()[:, 1], mcmc.samples[0]
+    particles, chain = all_draws(smc.bandit)[:, 1], mcmc.samples[0]
     assert particles.mean(axis=0) == pytest.approx(chain.mean(axis=0), abs=0.04)
     assert particles.std(axis=0) == pytest.approx(chain.std(axis=0), rel=0.2)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from smcbandit import Bandit
-from smcbandit.bandit.adaptive import filter as adaptive_filter
+from smcbandit.bandit.adaptive import model as adaptive_model
 from smcbandit.bandit.adaptive.prior import Prior
 from smcbandit.bandit.particles import dynamic
 from smcbandit.bandit.particles import filter as particle_filter
@@ -14,6 +14,7 @@ from smcbandit.bandit.spreads import LogNormal
 from smcbandit.bandit.state import BanditState
 from smcbandit.service.config.settings import Settings
 from smcbandit.wire.spec import parse_spec
+from tests.support import defects
 from tests.support.events import SECOND, Driver, naive_totals, traffic
 from tests.support.worlds import MINUTE_MS, serve
 
@@ -50,7 +51,8 @@ def test_finds_the_best_arm_in_a_closed_loop_and_keeps_the_floor(make):
     assert bandit.estimates()["b"].ctr == pytest.approx(0.02, rel=0.15)
 
 
-def test_one_huge_batch_is_learned_without_collapse(make):
+def test_one_huge_batch_is_learned_without_collapse(make, monkeypatch):
+    defects.no_dispersion(monkeypatch)
     bandit = make()
     bandit.update(0, [("a", None, 1e7, 100_000), ("b", None, 1e7, 100_200)])
     _, low, high = bandit.estimates()["a"]
@@ -179,8 +181,8 @@ def test_a_stored_model_keeps_its_prior_when_the_defaults_change(model, monkeypa
 
     stored = first.state.stored()
     expected, fresh = goes_on(BanditState.restore(stored)), Bandit.from_spec(spec, seed=1)
-    other = Prior(level_mean=-1, shared_context_sd=3, jump_sd=2, arm_spread=LogNormal(2, 1))
-    for module in (adaptive_filter, particle_filter):
+    other = Prior(level_mean=-1, jump_sd=2, arm_spread=LogNormal(2, 1))
+    for module in (adaptive_model, particle_filter):
         monkeypatch.setattr(module, "DEFAULT_PRIOR", other)
     monkeypatch.setattr(dynamic, "DRIFT", 5.0)
     assert goes_on(BanditState.restore(stored)) == expected
@@ -191,7 +193,8 @@ def test_a_stored_model_keeps_its_prior_when_the_defaults_change(model, monkeypa
 def test_each_model_can_be_sampled(make):
     bandit, rng = make(), np.random.default_rng(1)
     bandit.update(0, [("a", None, 5000, 100), ("b", None, 5000, 50)])
-    model = bandit.state.model
-    samples, draws = np.array([model.sample(rng) for _ in range(500)]), model.draws()
+    model, intercept = bandit.state.model, np.zeros(1, np.int64)
+    samples = np.array([model.sample(rng, intercept) for _ in range(500)])
+    draws = model.draws(intercept)
     gaps, expected = samples[:, 1, 0] - samples[:, 2, 0], draws[:, 1, 0] - draws[:, 2, 0]
     assert [gaps.mean(), gaps.std()] == pytest.approx([expected.mean(), expected.std()], rel=0.15)

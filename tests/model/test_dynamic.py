@@ -6,7 +6,7 @@ from scipy import stats
 
 from smcbandit import Bandit
 from smcbandit.bandit.particles.dynamic import DynamicFilter
-from tests.support.worlds import HOUR_MS
+from tests.support.worlds import HOUR_MS, all_draws
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def tracking_errors(drift, impressions):
         belief /= belief.sum()
         mean = belief @ grid
         sd = np.sqrt(belief @ (grid - mean) ** 2)
-        draws = bandit.state.model.draws()[:, 1, 0]
+        draws = all_draws(bandit)[:, 1, 0]
         worst = np.maximum(worst, [abs(draws.mean() - mean) / sd, abs(draws.std() / sd - 1)])
     return worst
 
@@ -63,7 +63,7 @@ def test_a_new_arm_starts_from_the_learned_mean_and_spread(make, spread):
     bandit = make(arms=list(range(16)))
     bandit.update(0, [(arm, None, 2e4, 2e4 / (1 + np.exp(-x))) for arm, x in enumerate(logits)])
     bandit.add_arm("new")
-    draws = bandit.state.model.draws()
+    draws = all_draws(bandit)
     newcomer = draws[:, 0, 0] + draws[:, -1, 0]
     assert newcomer.mean() == pytest.approx(-2.5, abs=spread / 3)
     assert newcomer.std() == pytest.approx(spread, rel=0.4)
@@ -91,7 +91,7 @@ def test_hard_constraints_hold_against_the_counts_and_as_arms_come_and_go(make):
             ("d", old, 100, 1),
         ]
         bandit.update(hour * HOUR_MS, counts)
-    draws = bandit.state.model.draws()
+    draws = all_draws(bandit)
     assert (draws[:, 1, 0] >= draws[:, 2, 0]).all()
     assert (draws[:, :1, 1] + draws[:, 1:, 1] >= 0).all()
     assert len(np.unique(draws[:, 1, 0])) > 200

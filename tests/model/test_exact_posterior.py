@@ -1,4 +1,4 @@
-"""The filter against numerical integration, where no time passes."""
+"""The filter against numerical integration, where no time passes and no clicks clump."""
 
 import numpy as np
 import pytest
@@ -20,10 +20,16 @@ CASES = [  # the impressions and the clicks of two arms
 ]
 
 
+@pytest.fixture(autouse=True)
+def binomial(monkeypatch):
+    defects.no_dispersion(monkeypatch)
+
+
 def errors(bandit, impressions, clicks):
     """The worst error in a mean, in standard deviations, and the worst relative error in those."""
-    noise = np.random.default_rng(0).standard_normal((40_000, bandit.state.model.noise_size))
-    shared, a, b = bandit.state.model.draw(noise)[:, :, 0].T
+    model, intercept = bandit.state.model, np.zeros(1, np.int64)
+    noise = np.random.default_rng(0).standard_normal((model.noise_size(intercept), 40_000))
+    shared, a, b = model.draw(intercept, noise, uniform=0.5)[:, :, 0].T
     logits = np.array([shared + a, shared + b, a - b])
     means, sds = exact_logits(impressions, clicks)
     return np.abs((logits.mean(axis=1) - means) / sds).max(), np.abs(
@@ -84,10 +90,10 @@ def test_matching_moments_without_pooling_is_caught(monkeypatch):
 
 def after_many_moves(impressions, clicks):
     bandit = in_batches(impressions, clicks, batches=1, particles=1024)
-    bandit.state.model._resample(bandit.state.model.weights, np.arange(1024))
-    bandit.state.model.log_weights[:] = 0.0
+    bandit.state.model.filter._resample(bandit.state.model.filter.weights, np.arange(1024))
+    bandit.state.model.filter.log_weights[:] = 0.0
     for _ in range(30):
-        bandit.state.model._move_spreads()
+        bandit.state.model.filter._move_spreads()
     return bandit
 
 
@@ -105,11 +111,11 @@ def test_a_move_that_keeps_the_old_prior_factor_is_caught(monkeypatch):
 
 def spread_follows_gap(bandit):
     """Given the counts, the wider a particle's spread, the less it shrinks the arms together."""
-    state = bandit.state.model.gaussians
-    means = state.offset[..., 0] + np.einsum(
-        "pag,pg->pa", state.loading[:, :, 0], state.shared_mean
-    )
-    return stats.spearmanr(bandit.state.model.hyper.arm_spread, means[:, 1] - means[:, 0]).statistic
+    state = bandit.state.model.filter.gaussians
+    means = state.offset + np.einsum("pag,pg->pa", state.loading, state.shared_mean)
+    return stats.spearmanr(
+        bandit.state.model.filter.hyper.arm_spread, means[:, 1] - means[:, 0]
+    ).statistic
 
 
 @pytest.mark.parametrize(
@@ -118,7 +124,7 @@ def spread_follows_gap(bandit):
 )
 def test_moments_of_one_count_match_adaptive_quadrature(mean, variance, exposure, clicks):
     [new_mean], [new_variance], [log_likelihood] = match_moments(
-        np.full(1, float(mean)), np.full(1, float(variance)), float(exposure), float(clicks)
+        *(np.full(1, float(each)) for each in (mean, variance, exposure, clicks))
     )
     sd = np.sqrt(new_variance)
 

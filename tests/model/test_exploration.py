@@ -57,7 +57,8 @@ def after(clicks, impressions, minutes=10, **spec):
     return bandit
 
 
-def test_the_probability_of_being_best_is_the_posteriors_and_not_the_allocation():
+def test_the_probability_of_being_best_is_the_posteriors_and_not_the_allocation(monkeypatch):
+    defects.no_dispersion(monkeypatch)
     bandit = after(clicks=(1040, 1000), impressions=50_000)
     # With so many clicks the prior hardly matters, and a normal approximation is close.
     expected = stats.norm.cdf(40 / np.sqrt(2040 * 0.98))

@@ -25,9 +25,9 @@ def last_ten_days(seed):
         if step >= 320 and step % 4 == 0:
             truths = zip(bandit.estimates().values(), world.rates(None), strict=True)
             covered += [each.low <= truth <= each.high for each, truth in truths]
-    hyper = bandit.state.model.hyper
+    hyper = bandit.state.model.filter.hyper
     return covered, min(
-        len(set(column)) for column in np.hstack([hyper.spread_scores, hyper.rate_scores]).T
+        len(set(column)) for column in np.column_stack([hyper.spread_scores, hyper.rate_scores]).T
     )
 
 

@@ -12,6 +12,7 @@ from smcbandit.bandit.particles.filter import ParticleFilter
 from smcbandit.bandit.particles.static import StaticFilter
 from tests.model.test_exact_posterior import CASES, agree
 from tests.support.exact import exact_logits
+from tests.support.worlds import all_draws
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,7 @@ def hierarchical_errors(impressions, clicks, batches=1, extra_sweeps=0):
     seen = bandit.state.model.history
     for _ in range(extra_sweeps):
         bandit.state.model.rejuvenate(Evidence(seen.arms, seen.rows, seen.outcomes()))
-    shared, a, b = bandit.state.model.draws()[:, :, 0].T
+    shared, a, b = all_draws(bandit)[:, :, 0].T
     return errors(np.array([shared + a, shared + b, a - b]), *exact_logits(impressions, clicks))
 
 
@@ -106,7 +107,7 @@ def regression_errors(link, constraints, factor):
     weights /= weights.sum()
     means = np.array([(weights * value).sum() for value in grid])
     sds = np.sqrt([(weights * value**2).sum() for value in grid] - means**2)
-    draws = bandit.state.model.draws()
+    draws = all_draws(bandit)
     return errors(np.array([draws[:, 1, 0], draws[:, 2, 0], draws[:, 0, 1]]), means, sds)
 
 

@@ -9,6 +9,7 @@ from smcbandit.service.config.settings import Settings
 from smcbandit.service.storage.disk import DiskCheckpoints
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.spec import Spec
+from tests.support import defects
 from tests.support.events import MINUTE, SECOND
 from tests.support.live_site import RATES, Site
 
@@ -164,7 +165,8 @@ def attack(site, arm, count):
     site.log([(c, 1 if c.arm_id == arm else RATES[c.arm_id]) for c in evenly(site, count)])
 
 
-def test_a_reset_forgets_an_attack_even_the_part_not_yet_learned(site):
+def test_a_reset_forgets_an_attack_even_the_part_not_yet_learned(site, monkeypatch):
+    defects.no_surges(monkeypatch)  # as if it had lasted
     attack(site, "c", 2000)
     site.rig.run(200)
     assert site.decision().allocation["c"] > 0.9

@@ -80,8 +80,8 @@ def test_series_are_bounded_and_names_stay_text(rig, serve):
     busiest = 'a"} 1\nsmcbandit_ready{x="\\'
     events = [impression(n, campaign=f"c{n}") for n in range(20)]
     rig.start().send(events + [impression(n, campaign=busiest) for n in range(9)]).run(4)
-    metrics = Scrape(serve(max_series=66))
-    assert len([sample for sample in metrics.samples if "campaign" in sample.labels]) <= 66
+    metrics = Scrape(serve(max_series=69))
+    assert len([sample for sample in metrics.samples if "campaign" in sample.labels]) <= 69
     assert metrics.values("impressions_total", campaign=busiest) == [9]
     assert metrics.values("hidden_campaigns") == [18]
 

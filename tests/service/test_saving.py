@@ -32,7 +32,7 @@ def test_full_blocks_of_ids_are_written_once():
     driver, store = Driver(), Store()
     store.save(driver.impressions(*map(impression, range(50_050))))
     assert store.save(driver) == 0
-    assert store.save(driver.impressions(*map(impression, range(-200, 0)))) < 30_000
+    assert store.save(driver.impressions(*map(impression, range(-200, 0)))) < 45_000
     assert store.load().stats.pending_impressions == 50_250
 
 

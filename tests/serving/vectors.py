@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from smcbandit.client.chooser import Chooser, Request
+from smcbandit.serving.draws import Levels
 from smcbandit.serving.rule import Rule
 from smcbandit.wire.decisions import Encoding, SegmentAllocation
 from tests.support.decisions import decision
@@ -36,6 +37,21 @@ CONTEXTS = [
     {"device": True, "age": "old"},
     {"device": "watch", "other": 1},
 ]
+SITES = [
+    None,
+    {"device": "phone", "age": 41, "site": "unknown.example"},
+    {"device": "phone", "age": 41, "site": "news.example"},
+    {"device": "watch", "site": 17},
+]
+
+
+def rare_levels():
+    """One of the features also has levels with columns."""
+    sites = np.array([[-400.0, 0, 300, 90], [50, -350, 0, 420]])
+    return [
+        Levels("site", ["news.example", "17"], np.ones(2), sites),
+        Levels("device", ["watch"], np.ones(1), np.array([[0.0, 250, -100, 0]])),
+    ]
 
 
 def scores(columns):
@@ -48,6 +64,7 @@ def cases():
     """Each decision, with the contexts and times to ask about."""
     plain, arms = [(None, WINTER_NOON)], FLOORS | AWAY
     visitors = [(context, WINTER_NOON) for context in CONTEXTS]
+    sites = [(context, WINTER_NOON) for context in SITES]
     capped = {name: own | {"cap": 0.4} for name, own in FLOORS.items()} | AWAY
     capped["c"] = capped["c"] | {"cap": 0.1}
     pinned = {"b": {"state": "pinned", "floor": 1.0}}
@@ -64,6 +81,8 @@ def cases():
         "pinned": (decision({"a": 0.0, "b": 1.0, "c": 0.0, "é": 0.0}, pinned, scores(1)), plain),
         "paused": (decision({}, arms, status="paused"), plain),
         "context": (decision(ALLOCATION, arms, scores(5), **by_visitor), visitors),
+        "effects": (decision(ALLOCATION, arms, scores(5), rare_levels(), **by_visitor), sites),
+        "only effects": (decision(ALLOCATION, arms, scores(1), rare_levels()), sites[:3]),
         "no draws": (decision(ALLOCATION, valued, **by_visitor), visitors[2:4]),
         "time": (
             decision(ALLOCATION, arms, scores(12), **by_time),

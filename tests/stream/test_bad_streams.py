@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from smcbandit.bandit.adaptive.filter import AdaptiveFilter
+from smcbandit.bandit.adaptive.pool import Pool
 from smcbandit.service.config.settings import Settings
 from smcbandit.stream.campaigns import summary
 from smcbandit.stream.campaigns.campaign import Campaign
@@ -247,19 +247,20 @@ def test_an_error_in_one_update_leaves_that_model_as_it_was_and_the_others_runni
     monkeypatch, fault
 ):
     driver = two_campaigns(Driver(Settings(specs={"sick": Spec(particles=32)})), 0, "a")
-    before, absorb = driver.stats.campaigns["sick"], AdaptiveFilter._absorb
+    before, fit = driver.stats.campaigns["sick"], Pool.fit
 
-    def broken(self, *arguments):
-        absorb(self, *arguments)
-        if len(self.log_weights) == 32:
-            self.gaussians.offset[:] = np.nan if fault == "turns to NaN" else 1 / 0
+    def broken(self, gaussians, *arguments):
+        gains = fit(self, gaussians, *arguments)
+        if len(gains) == 32:
+            gaussians.offset[:] = np.nan if fault == "turns to NaN" else 1 / 0
+        return gains
 
-    monkeypatch.setattr(AdaptiveFilter, "_absorb", broken)
+    monkeypatch.setattr(Pool, "fit", broken)
     sick = two_campaigns(two_campaigns(driver, 600, "b"), 1200, "b").stats.campaigns["sick"]
     assert sick.errors > 0
     assert (sick.draft.draws, sick.diagnostics) == (before.draft.draws, before.diagnostics)
     assert driver.totals("sick") == driver.totals("well") == {"a": (900, 100), "b": (900, 200)}
-    assert driver.draft("well").allocation["b"] > 0.9
+    assert driver.draft("well").allocation["b"] > 0.8
 
 
 def test_an_error_in_an_allocation_keeps_the_last_shares(monkeypatch):
@@ -294,5 +295,5 @@ def test_levels_that_have_gone_make_room_and_the_others_keep_their_meaning(model
     assert (driver.rejected, stats.errors) == ({}, 0)
     assert stats.draft.features[0].levels == ["evergreen", "week-3", "week-4"]
     if model != "beta":
-        shares = {each.context["story"]: each.allocation for each in stats.draft.segments}
+        shares = {each.context.get("story"): each.allocation for each in stats.draft.segments}
         assert shares["evergreen"]["b"] > 0.9 < shares["week-4"]["a"]

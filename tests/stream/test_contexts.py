@@ -14,6 +14,7 @@ from smcbandit.wire.spec import Spec
 from tests.support.events import DAY, Driver, click, impression
 
 SPEC = Spec(features={"age": "numeric", "site": "categorical"}, model="beta")
+BY_SITE = Spec(features={"site": "categorical"}, particles=16)
 MAPPED = EventTopic("impressions", timezone="UTC")
 
 
@@ -83,14 +84,13 @@ def test_any_context_at_all_is_counted_also_after_quarantine_and_a_restart(conte
 @pytest.mark.parametrize(
     ("limits", "cause", "kept"),
     [
-        (Limits(), "too_many_levels", 64),
-        (Limits(model_bytes=model_bytes(Spec(particles=16), 2, 11)), "no_room", 10),
+        (Limits(levels_per_feature=64), "too_many_levels", 64),
+        (Limits(model_bytes=model_bytes(BY_SITE, 2, 11)), "no_room", 10),
     ],
 )
 def test_levels_past_a_limit_count_as_missing_and_leave_room_for_an_arm(limits, cause, kept):
-    spec = Spec(features={"site": "categorical"}, particles=16)
     events = [impression(n, context={"site": n % 200}) for n in range(400)]
-    driver = Driver(Settings(default_spec=spec, limits=limits)).impressions(*events)
+    driver = Driver(Settings(default_spec=BY_SITE, limits=limits)).impressions(*events)
     driver.impressions(impression("late", arm="b")).clicks(*events[::10]).finish()
     assert (driver.totals(), driver.rejected) == ({"a": (400, 40), "b": (1, 0)}, {})
     assert driver.stats.missing_context == {cause: 400 - 2 * kept}

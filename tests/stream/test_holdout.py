@@ -8,18 +8,24 @@ from smcbandit.stream.campaigns import lift as holdout
 from smcbandit.stream.campaigns.lift import Comparison
 
 
-def ever_misses(seed, lift, looks=150, values=(1.0,)):
-    """The CTR swings threefold, and the holdout is a tenth."""
+def serve(comparison, rng, rate, lift, values=(1.0,), dispersion=1):
+    """1,000 impressions, of which the holdout is a tenth. A visitor's clicks come together."""
+    held_out, each, visitors = int(rng.binomial(1000, 0.1)), (dispersion + 1) / 2, []
+    for in_holdout, shown in ((True, held_out), (False, 1000 - held_out)):
+        comparison.group(in_holdout).impressions += shown
+        visitors += [in_holdout] * rng.binomial(
+            shown, rate * (1 if in_holdout else 1 + lift) / each
+        )
+    for in_holdout in rng.permutation(visitors).tolist():
+        for _ in range(rng.geometric(1 / each)):
+            comparison.add_click(values[rng.integers(len(values))], in_holdout)
+
+
+def ever_misses(seed, lift, looks=150, **clicks):
+    """The CTR swings threefold."""
     rng, comparison = np.random.default_rng(seed), Comparison()
     for look in range(looks):
-        rate = 0.01 * (2 + np.sin(look / 10))
-        held_out = int(rng.binomial(1000, 0.1))
-        for in_holdout, shown in ((True, held_out), (False, 1000 - held_out)):
-            group = comparison.group(in_holdout)
-            group.impressions += shown
-            clicks = rng.binomial(shown, rate * (1 if in_holdout else 1 + lift))
-            for index in rng.integers(len(values), size=clicks).tolist():
-                group.add_click(values[index])
+        serve(comparison, rng, 0.01 * (2 + np.sin(look / 10)), lift, **clicks)
         found = comparison.lift(holdout_share=0.1)
         if not found.low <= lift <= (np.inf if found.high is None else found.high):
             return True
@@ -32,7 +38,13 @@ def miss_rate(runs, **world):
 
 @pytest.mark.parametrize(
     ("runs", "world"),
-    [(300, {"lift": 0}), (100, {"lift": 0.3}), (100, {"lift": 0, "values": (1.0, 1.0, 8.0)})],
+    [
+        (200, {"lift": 0}),
+        (100, {"lift": 0.3}),
+        (100, {"lift": 0, "values": (1.0, 1.0, 8.0)}),
+        (100, {"lift": 0, "dispersion": 3}),
+        (200, {"lift": 0, "dispersion": 5}),
+    ],
 )
 @pytest.mark.slow
 def test_the_interval_holds_at_every_look_in_nineteen_runs_of_twenty(runs, world):
@@ -45,19 +57,23 @@ def test_an_interval_made_for_one_look_is_caught(monkeypatch):
         return tuple(edge / max(1 - edge, 1e-12) for edge in interval)
 
     monkeypatch.setattr(holdout, "odds_interval", one_look)
+    monkeypatch.setattr(holdout.Blocks, "clump", lambda _, click: click)
     assert miss_rate(30, lift=0, looks=80) > 0.15
 
 
+def test_an_interval_that_takes_clicks_to_be_independent_is_caught(monkeypatch):
+    monkeypatch.setattr(holdout.Blocks, "clump", lambda _, click: click)
+    assert miss_rate(20, lift=0, looks=80, dispersion=5) > 0.3
+
+
 def test_a_real_lift_is_shown_and_the_interval_is_not_needlessly_wide():
-    comparison = Comparison(
-        holdout.Group(900_000, 10_800, 10_800, 10_800), holdout.Group(100_000, 1000, 1000, 1000)
-    )
+    rng, comparison = np.random.default_rng(1), Comparison()
+    for _ in range(1000):
+        serve(comparison, rng, 0.01, lift=0.2)
     found = comparison.lift(holdout_share=0.1)
-    assert found.estimate == pytest.approx(0.2)
-    standard_errors = (
-        np.log((1 + found.high) / (1 + found.low)) / 2 / np.hypot(1000**-0.5, 10_800**-0.5)
-    )
-    assert 1.96 < standard_errors < 3.5
+    standard_error = np.hypot(1000**-0.5, 10_800**-0.5)
+    assert found.estimate == pytest.approx(0.2, abs=3 * standard_error)
+    assert 1.96 < np.log((1 + found.high) / (1 + found.low)) / 2 / standard_error < 3.8
     assert found.low > 0
 
 

@@ -12,18 +12,19 @@ from smcbandit.wire.records import PlainRecord
 FAR_FUTURE = 10**14
 
 
-def decision(allocation, arms=None, scores=None, **fields):
+def decision(allocation, arms=None, scores=None, levels=(), **fields):
     """`arms` changes or adds arms' fields. `scores` are (draws, arms of `allocation`, columns)."""
     usual = {"state": "active", "floor": 0.0, "cap": 1.0, "ctr": 0.01}
     arms = {name: {} for name in allocation} | (arms or {})
     plain = {"version": 1, "campaign_id": "c", "decision_id": "1-1", "epoch": 1, "sequence": 1}
     plain |= {"ts_ms": 0, "data_through_ms": 0, "expires_ms": FAR_FUTURE, "status": "active"}
     plain |= {"holdout_share": 0.0, "segments": []}
+    if scores is not None:
+        plain["draws"], plain["effects"] = pack(list(allocation), np.array(scores, float), levels)
     return Decision(
         **plain | fields,
         allocation=allocation,
         arms={name: Arm(**usual | own) for name, own in arms.items()},
-        draws=None if scores is None else pack(list(allocation), np.array(scores, float)),
     )
 
 

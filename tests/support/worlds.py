@@ -17,6 +17,17 @@ def serve(bandit, rng, ts_ms, rates, impressions, context=None, shares=None):
     bandit.update(ts_ms, zip(bandit.arms, contexts, shown, clicks, strict=True))
 
 
+def all_draws(bandit):
+    return bandit.state.model.draws(np.arange(bandit.state.encoder.num_columns))
+
+
+def clumped(rng, shown, rates, dispersion):
+    """Clicks with that multiple of a Poisson's variance: each visitor's come as one clump."""
+    each = (dispersion + 1) / 2
+    visitors = rng.poisson(np.multiply(shown, rates) / each)
+    return np.array([rng.geometric(1 / each, count).sum() for count in visitors])
+
+
 class PriorWorld:
     """A campaign drawn from the model of docs/model.md, with one categorical feature or none."""
 
@@ -31,9 +42,8 @@ class PriorWorld:
         self.arm_sd = np.where(is_intercept, *spreads)
         self.jumped_sd = np.hypot(self.arm_sd, is_intercept * DEFAULT_PRIOR.jump_sd)
         self.shared_mean = is_intercept * DEFAULT_PRIOR.level_mean
-        self.shared_sd = np.where(
-            is_intercept, DEFAULT_PRIOR.level_sd, DEFAULT_PRIOR.shared_context_sd
-        )
+        shared_spread = DEFAULT_PRIOR.shared_context_spread.at(rng.normal())
+        self.shared_sd = np.where(is_intercept, DEFAULT_PRIOR.level_sd, shared_spread)
         self.shared = rng.normal(self.shared_mean, self.shared_sd)
         self.arms = rng.normal(0, self.arm_sd, (num_arms, 1 + num_levels))
         self.cycle, self.day = rng.normal(0, DEFAULT_PRIOR.cycle_sd, 2), 0.0

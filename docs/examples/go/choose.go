@@ -27,15 +27,16 @@ func (d *Decision) Shares(context Context, eligible []string, now time.Time) (le
 	}
 
 	timed, usesTime := d.withTime(context, now)
-	row, ready, isReady := d.row(timed), d.Allocation, len(d.Features) == 0 || context == nil && !usesTime
+	row, effects := d.row(timed), d.effects(context)
+	ready, isReady := d.Allocation, len(d.Features)+len(d.Effects) == 0 || context == nil && !usesTime
 	for _, segment := range d.Segments {
-		if !isReady && reflect.DeepEqual(d.row(segment.Context), row) {
+		if !isReady && effects == nil && reflect.DeepEqual(d.row(segment.Context), row) {
 			ready, isReady = segment.Allocation, true
 		}
 	}
 	learned, holdout = ready, Shares{}
 	if !isReady || !whole {
-		learned = d.bounded(known, 1-trial, func(arms []string) Shares { return d.wins(arms, row, ready) })
+		learned = d.bounded(known, 1-trial, func(arms []string) Shares { return d.wins(arms, row, effects, ready) })
 	}
 	if d.HoldoutShare > 0 {
 		holdout = d.bounded(known, 1-trial, func(arms []string) Shares { return weigh(arms, func(string) float64 { return 1 }) })
@@ -111,7 +112,7 @@ func (d *Decision) bounded(arms []string, total float64, wins func([]string) Sha
 	return shares
 }
 
-func (d *Decision) wins(arms []string, row map[int]float64, ready Shares) Shares {
+func (d *Decision) wins(arms []string, row map[int]float64, effects, ready Shares) Shares {
 	if d.Draws == nil {
 		return d.winsWithoutDraws(arms, ready)
 	}
@@ -119,7 +120,7 @@ func (d *Decision) wins(arms []string, row map[int]float64, ready Shares) Shares
 	for draw := 0; draw < d.Draws.Count; draw++ {
 		winner, best := "", math.Inf(-1)
 		for _, arm := range arms {
-			position, score := sort.SearchStrings(d.Draws.Arms, arm), 0.0
+			position, score := sort.SearchStrings(d.Draws.Arms, arm), effects[arm]
 			for column, value := range row {
 				index := (column*d.Draws.Count+draw)*len(d.Draws.Arms) + position
 				score += value * float64(int16(binary.LittleEndian.Uint16(d.Draws.Values[2*index:])))

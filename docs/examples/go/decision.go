@@ -36,6 +36,12 @@ type Decision struct {
 		Count  int
 		Values []byte
 	}
+	Effects []struct {
+		Name   string
+		Levels []string
+		Scale  float64
+		Values []byte
+	}
 }
 
 var days = []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}
@@ -84,13 +90,39 @@ func (d *Decision) row(context Context) map[int]float64 {
 		if feature.Kind == "day_of_week" {
 			levels = strings.Fields("mon tue wed thu fri sat sun")
 		}
-		for index, each := range levels {
-			if each == level && context[feature.Name] != nil {
-				set(feature.Columns[index], 1)
-			}
+		if index := indexOf(levels, context[feature.Name]); index >= 0 {
+			set(feature.Columns[index], 1)
 		}
 	}
 	return row
+}
+
+// effects holds what the levels with no column add to each arm's score. It is nil if none does.
+func (d *Decision) effects(context Context) (added map[string]float64) {
+	for _, feature := range d.Effects {
+		level := indexOf(feature.Levels, context[feature.Name])
+		if level < 0 {
+			continue
+		}
+		if added == nil {
+			added = map[string]float64{}
+		}
+		for position, arm := range d.Draws.Arms {
+			added[arm] += feature.Scale * float64(int8(feature.Values[level*len(d.Draws.Arms)+position]))
+		}
+	}
+	return
+}
+
+// indexOf is -1 for a value that is not listed. A busy server would keep a map of the levels.
+func indexOf(levels []string, value any) int {
+	name := levelName(value)
+	for index, each := range levels {
+		if each == name && value != nil {
+			return index
+		}
+	}
+	return -1
 }
 
 func levelName(value any) string {

@@ -1,19 +1,22 @@
 """The public `Bandit`: counts in, allocations out."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
+from smcbandit.bandit.adaptive.model import MOST_LEVELS
+from smcbandit.bandit.context_table import ContextTable
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.posterior import Diagnostics, Estimate
-from smcbandit.bandit.state import BanditState
+from smcbandit.bandit.state import MAKE_ROOM_MS, BanditState, fields_of
 from smcbandit.bandit.view import PosteriorView
-from smcbandit.serving.features import Context, Segment
+from smcbandit.serving.features import Context, Value
+from smcbandit.serving.rows import Rows
 from smcbandit.serving.terms import terms_for
 from smcbandit.wire import strict
 from smcbandit.wire.arms import ArmSpec
@@ -38,6 +41,7 @@ class Bandit:
         self._last_chosen: str | None = None
         self._latest_ms: int | None = None  # on the model's own clock, which never turns back
         self._set_back_ms = 0  # how far the caller's clock is behind that
+        self._made_room = 0  # the period in which rare levels last gave way
         self._view: tuple[int, PosteriorView] | None = None  # with the state's revision
 
     @classmethod
@@ -74,23 +78,18 @@ class Bandit:
         """
         if not math.isfinite(ts_ms):
             raise ValueError(f"ts_ms must be finite, not {ts_ms}")
-        segment_of, whole_ms = self.state.encoder.segment, int(ts_ms)
-        pooled: dict[tuple[str, Segment], list[float]] = defaultdict(lambda: [0.0, 0.0])
-        for arm, context, impressions, clicks in counts:
-            if not (0 <= impressions <= _MAX_COUNT and 0 <= clicks <= _MAX_COUNT):
-                raise ValueError(
-                    f"arm {arm!r} has {impressions} impressions and {clicks} clicks; "
-                    f"each must be from 0 to {_MAX_COUNT:.0e}"
-                )
-            sums = pooled[f"{arm}", segment_of(context or {}, whole_ms)]
-            sums[0] += impressions
-            sums[1] += clicks
-        checked = [(self._known(arm), own, sums[0], sums[1]) for (arm, own), sums in pooled.items()]
-        for _, segment in pooled:
-            for name, level in self.state.encoder.new_levels(segment):
-                self.state.add_level(name, level)
-        self.state.learn_scales([(count[1], count[2]) for count in checked if any(count[2:])])
-        self.state.update(self._steady(whole_ms), checked)
+        state, whole_ms = self.state, int(ts_ms)
+        arms, contexts, *numbers = fields_of(counts)
+        checked, names = _checked(arms, *numbers), {arm: self._known(arm) for arm in set(arms)}
+        table = ContextTable.of_contexts(contexts, state.encoder, whole_ms)
+        for feature, values, impressions in table.values(checked[:, 0]):
+            self._discover(feature, values, impressions)
+        positions = state.positions_of(list(map(names.__getitem__, arms)))
+        state.update_table(self._steady(whole_ms), positions, table, checked)
+        if whole_ms // MAKE_ROOM_MS != self._made_room:
+            self._made_room = whole_ms // MAKE_ROOM_MS
+            for feature in sorted(filter(self._is_full, state.encoder.discovering)):
+                state.remove_levels(state.rarest_levels(feature))
 
     def allocation(self, context: Context | None = None) -> dict[str, float]:
         """Each arm's share of traffic in `context`; without one, over the recent traffic."""
@@ -108,8 +107,8 @@ class Bandit:
         if switching_cost and not self._current().is_plain:
             raise ValueError("switching_cost needs arms that are alike in state, floor and value")
         rows, shares = self._traffic_in(context)
-        row = rows[self._rng.choice(len(rows), p=shares)]
-        self._last_chosen = self.state.arms[self.choose_for_row(row, switching_cost)]
+        row = rows[np.array([self._rng.choice(len(rows), p=shares)])]
+        self._last_chosen = self.state.arms[self._choose_for(row, switching_cost)]
         return self._last_chosen
 
     def estimates(self, context: Context | None = None) -> dict[str, Estimate]:
@@ -134,26 +133,45 @@ class Bandit:
     # For experiments: arms by position, and contexts as encoded rows.
 
     def learn_rows(self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats) -> None:
-        self.state.update_rows(ts_ms, arms, rows, counts)
+        self.state.update_rows(ts_ms, arms, Rows.of_dense(rows), counts)
 
-    def allocate_rows(self, rows: Floats) -> Floats:
+    def allocate_rows(self, rows: Rows) -> Floats:
         """(rows, arms)."""
         shares = np.zeros((len(rows), len(self.state.arms)))
         shares[:, self._current().positions] = self._current().allocate(rows)
         return shares
 
-    def choose_for_row(self, row: Floats, switching_cost: float = 0.0) -> int:
+    def choose_for_row(self, row: Floats) -> int:
+        return self._choose_for(Rows.of_dense(row[None]), switching_cost=0.0)
+
+    def _choose_for(self, row: Rows, switching_cost: float) -> int:
         view = self._current()
         if not view.is_plain:
-            return int(self._rng.choice(len(self.state.arms), p=self.allocate_rows(row[None])[0]))
+            return int(self._rng.choice(len(self.state.arms), p=self.allocate_rows(row)[0]))
         if self._rng.random() < view.floors[0] * len(self.state.arms):
             return int(self._rng.integers(len(self.state.arms)))
-        parts = self.state.policy.one_merit(self.state.model, lambda: view.merits, self._rng) @ row
+        sample = partial(self.state.model.sample, self._rng, view.drawn_columns)
+        [drawn], [effects] = view.split(row)
+        parts = (
+            self.state.policy.one_merit(sample, lambda: view.merits, self._rng) @ drawn + effects
+        )
         merits = parts[0] + parts[1:]
         if switching_cost and self._last_chosen in self.state.arms:
             merits = LINKS[self.state.model.link].rate(merits)
             merits[self.state.arms.index(self._last_chosen)] += switching_cost
         return int(merits.argmax())
+
+    def _discover(self, feature: str, values: list[Value | None], impressions: Floats) -> None:
+        state = self.state
+        if feature in state.encoder.numerics:
+            seen = zip(values, impressions.tolist(), strict=True)
+            state.learn_scales([(((feature, v),), n) for v, n in seen if v is not None and n])
+        for value in values:
+            if state.encoder.is_new_level(feature, value) and not self._is_full(feature):
+                state.add_level(feature, str(value))
+
+    def _is_full(self, feature: str) -> bool:
+        return len(self.state.encoder.levels[feature]) >= MOST_LEVELS
 
     def _steady(self, ts_ms: int) -> int:
         """Updates may be a little out of order. Far back, a wrong clock has been set right."""
@@ -169,7 +187,7 @@ class Bandit:
             raise strict.unknown("arm", str(arm), self.state.arms)
         return str(arm)
 
-    def _traffic_in(self, context: Context | None) -> tuple[Floats, Floats]:
+    def _traffic_in(self, context: Context | None) -> tuple[Rows, Floats]:
         if context is None:
             return self._current().traffic
         if self.state.encoder.times and self._latest_ms is not None:
@@ -177,7 +195,7 @@ class Bandit:
                 **self.state.encoder.times_at(self._latest_ms - self._set_back_ms),
                 **context,
             }
-        return self.state.encoder.rows([self.state.encoder.segment(context)]), np.ones(1)
+        return self.state.rows([self.state.encoder.segment(context)]), np.ones(1)
 
     def _rates(self, context: Context | None) -> Floats:
         return self._current().rates(*self._traffic_in(context))
@@ -189,3 +207,18 @@ class Bandit:
             view = PosteriorView(state, terms_for(state.spec, state.arms), end_ms)
             self._view = state.revision, view
         return self._view[1]
+
+
+def _checked(
+    arms: Sequence[object], impressions: Sequence[float], clicks: Sequence[float]
+) -> Floats:
+    counts = np.column_stack(
+        [np.fromiter(each, np.float64, len(arms)) for each in (impressions, clicks)]
+    )
+    if not (is_usable := (counts >= 0) & (counts <= _MAX_COUNT)).all():
+        bad = int(is_usable.all(axis=1).argmin())
+        raise ValueError(
+            f"arm {arms[bad]!r} has {impressions[bad]} impressions and {clicks[bad]} clicks; "
+            f"each must be from 0 to {_MAX_COUNT:.0e}"
+        )
+    return counts

@@ -10,10 +10,13 @@ from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.particles.restrictions import Restriction
 from smcbandit.bandit.posterior import Diagnostics, fixed_noise
 from smcbandit.bandit.spreads import LogNormal
+from smcbandit.serving.rows import Rows
+from smcbandit.wire.decisions import Importance
 from smcbandit.wire.priors import Component, Mixture
 from smcbandit.wire.spec import Link, Spec
 
 FLAT = [Component(1.0, 1.0, 1.0)]
+_MOST_LEVELS = 64  # they only name the segments of a decision
 _SCORES = np.linspace(-5, 5, 41)  # where a Beta's quantiles are worked out, as normal scores
 _LEAST, _MOST = 1e-300, 1 - 1e-16
 
@@ -37,6 +40,10 @@ class BetaModel:
     def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
         return 40 * num_arms
 
+    @staticmethod
+    def most_levels(num_arms: int) -> int:
+        return _MOST_LEVELS
+
     def add_arm(self, prior: Mixture | None) -> None:
         prior, (num_arms, width, _) = prior or FLAT, self.priors.shape
         grown = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(prior)), 1))
@@ -47,17 +54,17 @@ class BetaModel:
         self.priors = np.delete(self.priors, arm, axis=0)
         self.counts = np.delete(self.counts, arm, axis=0)
 
-    def add_column(self, feature: str) -> None:
+    def add_column(self, feature: str, is_level: bool) -> None:
         self.num_columns += 1
 
-    def remove_column(self, column: int) -> None:
-        self.num_columns -= 1
+    def remove_columns(self, columns: Ints) -> None:
+        self.num_columns -= len(columns)
 
     def constrain(self, rules: list[Restriction]) -> None:
         raise ValueError("the beta model takes no constraints")
 
     def step(
-        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+        self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, shortest_round_ms: int
     ) -> None:
         np.add.at(self.counts, arms, counts)
         self.steps += 1
@@ -82,7 +89,10 @@ class BetaModel:
             weight = softmax(log_weight + betaln(new_alpha, new_beta) - betaln(alpha, beta), axis=1)
         return weight, new_alpha, new_beta
 
-    def draws(self) -> Floats:
+    def means(self) -> Floats:
+        return np.zeros((self.num_columns, 1 + len(self.counts)))
+
+    def draws(self, columns: Ints) -> Floats:
         """By quantiles of fixed noise, so that the draws move smoothly with the counts."""
         weight, alpha, beta = self.posterior()
         choosing, placing = np.split(fixed_noise(2 * len(weight)), 2, axis=1)
@@ -92,20 +102,24 @@ class BetaModel:
             quantiles = _logit(betaincinv(alpha[arm, part], beta[arm, part], ndtr(_SCORES)))
             own = components[:, arm] == part
             logits[own, arm] = np.interp(placing[own, arm], _SCORES, quantiles)
-        return self._as_coefficients(logits)
+        return _as_coefficients(logits, len(columns))
 
-    def sample(self, rng: np.random.Generator) -> Floats:
+    def sample(self, rng: np.random.Generator, columns: Ints) -> Floats:
         weight, alpha, beta = self.posterior()
         chosen = np.arange(len(weight)), _pick(weight, rng.random(len(weight)))
-        return self._as_coefficients(_logit(rng.beta(alpha[chosen], beta[chosen])))
+        return _as_coefficients(_logit(rng.beta(alpha[chosen], beta[chosen])), len(columns))
+
+    def importances(self) -> dict[str, Importance]:
+        return {}
 
     def diagnostics(self) -> Diagnostics:
         return Diagnostics(effective_sample_size=0.0, particles=0, steps=self.steps, resamples=0)
 
-    def _as_coefficients(self, logits: Floats) -> Floats:
-        coefficients = np.zeros((*logits.shape[:-1], 1 + logits.shape[-1], self.num_columns))
-        coefficients[..., 1:, 0] = logits
-        return coefficients
+
+def _as_coefficients(logits: Floats, num_columns: int) -> Floats:
+    coefficients = np.zeros((*logits.shape[:-1], 1 + logits.shape[-1], num_columns))
+    coefficients[..., 1:, 0] = logits
+    return coefficients
 
 
 def _pick(weight: Floats, uniforms: Floats) -> Ints:

@@ -11,7 +11,6 @@ from typing import Protocol
 import numpy as np
 
 from smcbandit.arrays import Floats
-from smcbandit.bandit.model import Model
 from smcbandit.smc.compiled import indices, kernel
 from smcbandit.wire.durations import DAY_MS
 
@@ -56,7 +55,7 @@ class AllocationPolicy(Protocol):
         """The draws to act on. Both are (draws, 1 + arms, columns), shared first."""
 
     def one_merit(
-        self, model: Model, merits: Callable[[], Floats], rng: np.random.Generator
+        self, sample: Callable[[], Floats], merits: Callable[[], Floats], rng: np.random.Generator
     ) -> Floats:
         """(1 + arms, columns), for a single choice."""
 
@@ -68,9 +67,9 @@ class ThompsonSampling:
         return draws
 
     def one_merit(
-        self, model: Model, merits: Callable[[], Floats], rng: np.random.Generator
+        self, sample: Callable[[], Floats], merits: Callable[[], Floats], rng: np.random.Generator
     ) -> Floats:
-        return model.sample(rng)
+        return sample()
 
 
 class HorizonAware:
@@ -86,7 +85,7 @@ class HorizonAware:
         return _shrink(by_arm, NOISE * resolvable, lifts).transpose(2, 0, 1)
 
     def one_merit(
-        self, model: Model, merits: Callable[[], Floats], rng: np.random.Generator
+        self, sample: Callable[[], Floats], merits: Callable[[], Floats], rng: np.random.Generator
     ) -> Floats:
         chosen: Floats = merits()[rng.integers(len(merits()))]
         return chosen

@@ -8,6 +8,8 @@ from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.particles.restrictions import Restriction
 from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.bandit.spreads import LogNormal
+from smcbandit.serving.rows import Rows
+from smcbandit.wire.decisions import Importance
 from smcbandit.wire.priors import Mixture
 from smcbandit.wire.spec import Link, Spec
 
@@ -22,6 +24,10 @@ class Model(Protocol):
     @staticmethod
     def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
         """The size of the arrays that grow with arms and columns."""
+
+    @staticmethod
+    def most_levels(num_arms: int) -> int:
+        """Of one feature, that it can learn from without holding a worker up."""
 
     @property
     def link(self) -> Link: ...
@@ -38,25 +44,35 @@ class Model(Protocol):
 
     def remove_arm(self, arm: int) -> None: ...
 
-    def add_column(self, feature: str) -> None: ...
+    def add_column(self, feature: str, is_level: bool) -> None:
+        """A row has at most one of a feature's levels."""
 
-    def remove_column(self, column: int) -> None: ...
+    def remove_columns(self, columns: Ints) -> None: ...
 
     def constrain(self, rules: list[Restriction]) -> None:
         """Raises ValueError if it cannot make them all hold."""
 
     def step(
-        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+        self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, shortest_round_ms: int
     ) -> None:
-        """`rows` is (counts, columns) and `counts` is (counts, 2): exposure, clicks."""
+        """`counts` is (counts, 2): exposure, clicks."""
 
     def adjust(self, arms: Ints, centres: Floats, moves: Floats, scales: Floats) -> None:
         """Moves those arms' intercepts, and scales their doubt about the centres that they had."""
 
-    def draws(self) -> Floats:
-        """(draws, 1 + arms, columns), shared first: of equal weight, and fixed until it changes."""
+    def means(self) -> Floats:
+        """(columns, 1 + arms), shared first. The intercept's are not needed, and may be zero."""
 
-    def sample(self, rng: np.random.Generator) -> Floats:
+    def draws(self, columns: Ints) -> Floats:
+        """(draws, 1 + arms, columns), shared first: of equal weight, and fixed until it changes.
+
+        The first of `columns` is 0.
+        """
+
+    def sample(self, rng: np.random.Generator, columns: Ints) -> Floats:
         """One fresh draw."""
+
+    def importances(self) -> dict[str, Importance]:
+        """By feature, if it learns them."""
 
     def diagnostics(self) -> Diagnostics: ...

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from smcbandit.bandit.adaptive.filter import AdaptiveFilter
+from smcbandit.bandit.adaptive.model import AdaptiveModel
 from smcbandit.bandit.beta import BetaModel
 from smcbandit.bandit.exploration import AllocationPolicy, HorizonAware, ThompsonSampling
 from smcbandit.bandit.model import Model
@@ -19,7 +19,7 @@ class ModelKind(NamedTuple):
 
 
 MODELS = {
-    "adaptive": ModelKind(AdaptiveFilter, format3.AdaptiveFilter, HorizonAware()),
+    "adaptive": ModelKind(AdaptiveModel, format3.AdaptiveModel, HorizonAware()),
     "dynamic": ModelKind(DynamicFilter, format3.DynamicFilter, ThompsonSampling()),
     "static": ModelKind(StaticFilter, format3.StaticFilter, ThompsonSampling()),
     "beta": ModelKind(BetaModel, format3.BetaModel, ThompsonSampling()),

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Floats
 from smcbandit.bandit.links import LINKS
 from smcbandit.smc.compiled import indices, kernel
-from smcbandit.wire.priors import Mixture, pseudo_counts
 from smcbandit.wire.spec import Link
 
 INTERVAL = (0.05, 0.95)
@@ -28,11 +27,7 @@ class Diagnostics(NamedTuple):
     steps: int
     resamples: int
     drift: float | None = None  # the sd that an arm's logit gains in a day, where that is learned
-
-
-def prior_as_count(prior: Mixture, arm: int, num_columns: int) -> tuple[Ints, Floats, Floats]:
-    """An arm's prior as a step's arms, rows and counts: impressions of the average visitor."""
-    return np.array([arm]), np.eye(1, num_columns), np.array([pseudo_counts(prior)])
+    dispersion: float | None = None  # the clicks' variance over the binomial's, likewise
 
 
 def fixed_noise(size: int) -> Floats:
@@ -49,23 +44,23 @@ def _normals(log2_count: int) -> Floats:
     return np.random.default_rng(0).standard_normal(1 << log2_count)
 
 
-def win_shares(draws: Floats, rows: Floats) -> Floats:
-    """(rows, arms): how often each arm is the best."""
+def win_shares(draws: Floats, rows: Floats, offsets: Floats) -> Floats:
+    """(rows, arms): how often each arm is the best. `offsets`, of that shape, add to the scores."""
     by_arm = np.ascontiguousarray(draws[:, 1:].transpose(1, 2, 0))
-    return count_wins(by_arm, rows) / len(draws)
+    return count_wins(by_arm, rows, np.ascontiguousarray(offsets)) / len(draws)
 
 
 @kernel
-def count_wins(effects: Floats, rows: Floats) -> Floats:
+def count_wins(effects: Floats, rows: Floats, offsets: Floats) -> Floats:
     """`effects` is (arms, columns, draws)."""
     num_arms, _, num_draws = effects.shape
     wins = np.zeros((len(rows), num_arms))
     merit, best, winner = np.empty(num_draws), np.empty(num_draws), np.zeros(num_draws, np.int64)
     for row in range(len(rows)):
-        best[:] = -np.inf
+        best[:], used = -np.inf, np.flatnonzero(rows[row])
         for arm in range(num_arms):
-            merit[:] = 0.0
-            for column in np.flatnonzero(rows[row]):
+            merit[:] = offsets[row, arm]
+            for column in used:
                 value, own = rows[row, column], effects[arm, column]
                 for draw in indices(num_draws):
                     merit[draw] += value * own[draw]
@@ -77,11 +72,14 @@ def count_wins(effects: Floats, rows: Floats) -> Floats:
     return wins
 
 
-def rates(draws: Floats, rows: Floats, shares: Floats, link: Link) -> Floats:
+def rates(draws: Floats, rows: Floats, offsets: Floats, shares: Floats, link: Link) -> Floats:
     """(arms, draws): each arm's rate over traffic that is made of `rows` in the given `shares`."""
     shared, *arms = draws.transpose(1, 2, 0)
     rate = LINKS[link].rate
-    by_arm = [np.dot(shares, rate(np.dot(rows, shared + own))) for own in arms]
+    by_arm = [
+        np.dot(shares, rate(np.dot(rows, shared + own) + offset[:, None]))
+        for own, offset in zip(arms, offsets.T, strict=True)
+    ]
     return np.reshape(by_arm, (-1, len(draws))).clip(max=1.0)
 
 

@@ -7,15 +7,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from smcbandit.arrays import Floats, Ints
-from smcbandit.bandit import posterior
 from smcbandit.bandit.equivalent_counts import Normal, equivalent_counts, scores_of
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.model import Model
 from smcbandit.bandit.state import BanditState
+from smcbandit.bandit.view import PosteriorView
+from smcbandit.serving.rows import Rows
+from smcbandit.serving.terms import terms_for
 from smcbandit.wire.arms import ArmSpec
 from smcbandit.wire.spec import Link, Spec
 from smcbandit.wire.spec_changes import reason_to_rebuild
 
+_INTERCEPT = np.zeros(1, np.int64)
 _MOST_ADJUSTMENTS = 30
 _CLOSE_ENOUGH = 1e-3  # of an arm's sd
 _LEAST_WIDTH = 1e-6  # for particles that have collapsed
@@ -77,15 +80,14 @@ def _carry_rates(old: BanditState, new: BanditState, arms: Sequence[str], now_ms
     """
     if not arms:
         return
-    rows, shares = old.traffic_rows()
-    rates = posterior.rates(old.model.draws(), rows, shares, old.model.link)
-    rates = rates[[old.arms.index(name) for name in arms]]
+    view = PosteriorView(old, terms_for(old.spec, old.arms), end_ms=None)
+    rates = view.rates(*view.traffic)[[old.arms.index(name) for name in arms]]
     positions = np.array([new.arms.index(name) for name in arms])
     model = new.model
-    levels = model.draws()[:, 0, 0]
+    levels = model.draws(_INTERCEPT)[:, 0, 0]
     level = Normal(float(levels.mean()), float(levels.var()))
     counts = equivalent_counts(rates, model.link, level, model.arm_spread)
-    new.update_rows(now_ms, positions, new.encoder.rows([()] * len(arms)), counts)
+    new.update_rows(now_ms, positions, Rows.blank(len(arms)), counts)
     _adjust_to(rates, model, positions)
 
 
@@ -93,7 +95,7 @@ def _adjust_to(rates: Floats, model: Model, arms: Ints) -> None:
     """Left in, even an error of sampling would add up over rebuilds, which all have one seed."""
     wanted_centres, wanted_widths = _centres_and_widths(rates, model.link)
     for _ in range(_MOST_ADJUSTMENTS):
-        intercepts = model.draws()[:, :, 0].T
+        intercepts = model.draws(_INTERCEPT)[:, :, 0].T
         own = LINKS[model.link].rate(intercepts[0] + intercepts[1 + arms])
         centres, widths = _centres_and_widths(own, model.link)
         moves, scales = wanted_centres - centres, (wanted_widths / widths).clip(0.5, 2.0)

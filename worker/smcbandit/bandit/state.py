@@ -1,28 +1,34 @@
 """A model, with the arm ids and the features that give its positions their meaning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import chain
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.backup import backup
+from smcbandit.bandit.context_table import ContextTable
 from smcbandit.bandit.exploration import AllocationPolicy, Horizon
 from smcbandit.bandit.model import Model
 from smcbandit.bandit.models import MODELS, model_bytes
 from smcbandit.bandit.particles.restrictions import rules_for
-from smcbandit.bandit.traffic import TrafficMix
+from smcbandit.bandit.traffic import MOST_NEW_SEGMENTS, ColumnTraffic, TrafficMix, fair_sample
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.serving.features import Encoder, Segment
+from smcbandit.serving.rows import Rows
 from smcbandit.wire.layers import layer_of
 from smcbandit.wire.priors import Prior
 from smcbandit.wire.spec import Spec
 
 SegmentCount = tuple[str, Segment, float, float]  # arm, segment, exposure, clicks
+
+_FEW_SEGMENTS = 32  # a table would cost more than it saves
+MAKE_ROOM_MS = 600_000  # how long a new level of a full feature has to show that it is busy
 
 
 @dataclass(repr=False, eq=False)
@@ -38,6 +44,7 @@ class BanditState:
     arms: list[str] = field(default_factory=list)  # in the model's order
     untried: dict[str, str] = field(default_factory=dict)  # arm: what is assumed of it
     traffic: TrafficMix = field(default_factory=TrafficMix)
+    column_traffic: ColumnTraffic = field(default_factory=ColumnTraffic)
     horizon: Horizon = field(default_factory=Horizon)
     revision: int = 0  # rises whenever the posterior may have changed
 
@@ -60,6 +67,7 @@ class BanditState:
             stored.arms.copy(),
             stored.untried.copy(),
             as_live(stored.traffic, TrafficMix),
+            as_live(stored.column_traffic, ColumnTraffic),
             as_live(stored.horizon, Horizon),
         )
 
@@ -71,6 +79,7 @@ class BanditState:
             self.arms,
             self.untried,
             format3.TrafficMix(self.traffic.impressions, self.traffic.as_of_ms),
+            as_stored(self.column_traffic, format3.ColumnTraffic),
             as_stored(self.horizon, format3.Horizon),
         )
 
@@ -82,17 +91,47 @@ class BanditState:
     def num_bytes(self) -> int:
         return model_bytes(self.spec, len(self.arms), self.encoder.num_columns)
 
-    def traffic_rows(self) -> tuple[Floats, Floats]:
+    @property
+    def most_levels(self) -> int:
+        return self.model.most_levels(len(self.arms))
+
+    def rows(self, segments: Sequence[Segment]) -> Rows:
+        if len(segments) > _FEW_SEGMENTS:
+            return ContextTable.of_segments(segments, self.encoder).rows(self.encoder)
+        return Rows.of_entries(list(map(self.encoder.entries_of, segments)))
+
+    def traffic_rows(self) -> tuple[Rows, Floats]:
         """Rows that stand for the recent traffic, and their shares of it."""
-        segments, shares = self.traffic.representatives()
-        return self.encoder.rows(segments), shares
+        segments, shares = self.traffic.shares()
+        return self.rows(segments), shares
+
+    def busiest_columns(self, most: int) -> Ints:
+        """In order: the intercept, those of numbers and time, and then levels up to `most` in all.
+
+        A level ranks by its traffic, and by how much its feature sets the arms apart.
+        """
+        encoder = self.encoder
+        if encoder.num_columns <= most:
+            return np.arange(encoder.num_columns)
+        ranks = self.column_traffic.of_columns(encoder.num_columns)
+        for name, importance in self.model.importances().items():
+            ranks[list(encoder.levels.get(name, {}).values())] *= importance.arms
+        ranks[needed := [0, *encoder.measure_columns()]] = np.inf
+        return np.sort(np.argsort(-ranks, kind="stable")[: max(most, len(needed))])
+
+    def rarest_levels(self, feature: str) -> list[tuple[str, str]]:
+        """Those to drop when it is full: up to an eighth, of those with under half of the mean."""
+        levels = self.encoder.levels[feature]
+        traffic = self.column_traffic.of_columns(self.encoder.num_columns)[list(levels.values())]
+        rarest, names = np.argsort(traffic, kind="stable")[: -(-len(levels) // 8)], list(levels)
+        return [(feature, names[each]) for each in rarest if 2 * traffic[each] < traffic.mean()]
 
     def extend(self, spec: Spec) -> None:
         """Takes up a spec with the same model, and gives columns to its new features and levels."""
         self.spec, known = spec, self.encoder.num_columns
         self.encoder.extend(spec.features, spec.timezone)
-        for feature in self.encoder.column_features()[known - 1 :]:
-            self.model.add_column(feature)
+        for feature, is_level in self.encoder.column_kinds(known):
+            self.model.add_column(feature, is_level)
             self.revision += 1
 
     def add_arm(self, name: str, prior: Prior | None = None) -> None:
@@ -116,11 +155,14 @@ class BanditState:
     def add_level(self, feature: str, level: str) -> None:
         self.revision += 1
         self.encoder.add_level(feature, level)
-        self.model.add_column(feature)
+        self.model.add_column(feature, is_level=True)
 
-    def remove_level(self, feature: str, level: str) -> None:
-        self.revision += 1
-        self.model.remove_column(self.encoder.remove_level(feature, level))
+    def remove_levels(self, levels: Sequence[tuple[str, str]]) -> None:
+        """Each is a feature and one of its levels."""
+        if levels:
+            self.revision += 1
+            self.model.remove_columns(columns := self.encoder.remove_levels(levels))
+            self.column_traffic.remove_columns(columns)
 
     def learn_scales(self, seen: Sequence[tuple[Segment, float]]) -> None:
         """Shows the numeric features that lack a grid some segments, each with its impressions."""
@@ -128,22 +170,33 @@ class BanditState:
 
     def update(self, ts_ms: int, counts: Sequence[SegmentCount], pool_for_ms: int = 0) -> None:
         """The counts are pooled with the last ones, unless that pool is `pool_for_ms` old."""
-        counts = [count for count in counts if count[2] or count[3]]
-        position = {arm: index for index, arm in enumerate(self.arms)}
-        self.update_rows(
-            ts_ms,
-            arms=np.array([position[count[0]] for count in counts], np.int64),
-            rows=self.encoder.rows([count[1] for count in counts]),
-            counts=np.array([count[2:] for count in counts], np.float64).reshape(-1, 2),
-            pool_for_ms=pool_for_ms,
+        arms, segments, *numbers = fields_of(counts)
+        table = ContextTable.of_segments(segments, self.encoder)
+        self.update_table(
+            ts_ms, self.positions_of(arms), table, np.column_stack(numbers), pool_for_ms
         )
-        self.traffic.add(ts_ms, [(segment, float(shown)) for _, segment, shown, _ in counts])
+
+    def positions_of(self, arms: Sequence[str]) -> Ints:
+        positions = {arm: position for position, arm in enumerate(self.arms)}
+        return np.fromiter(map(positions.__getitem__, arms), np.int64, len(arms))
+
+    def update_table(
+        self, ts_ms: int, arms: Ints, table: ContextTable, counts: Floats, pool_for_ms: int = 0
+    ) -> None:
+        """`counts` is (counts, 2): exposure, clicks."""
+        rows, counts = table.rows(self.encoder), counts.astype(np.float64)
+        sample, impressions = fair_sample(counts[:, 0].copy(), MOST_NEW_SEGMENTS, ts_ms)
+        if len(real := np.flatnonzero(counts.any(axis=1))) < len(counts):
+            arms, rows, counts = arms[real], rows[real], counts[real]
+        self.update_rows(ts_ms, arms, rows, counts, pool_for_ms)
+        self.traffic.add(ts_ms, table.segments(sample), impressions)
 
     def update_rows(
-        self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats, pool_for_ms: int = 0
+        self, ts_ms: int, arms: Ints, rows: Rows, counts: Floats, pool_for_ms: int = 0
     ) -> None:
         self.revision += 1
         self.model.step(ts_ms, arms, rows, counts, pool_for_ms)
+        self.column_traffic.add(ts_ms, rows, counts[:, 0])
         self.horizon.add(ts_ms, float(counts[:, 1].sum()), self.model.fading)
         for arm in set(arms.tolist()) if self.untried else ():
             self.untried.pop(self.arms[arm], None)
@@ -157,3 +210,11 @@ class BanditState:
         except Exception:
             self.model = before
             raise
+
+
+def fields_of(counts: Iterable[Sequence[object]]) -> list[list[Any]]:
+    """The arms, contexts, exposures and clicks. `zip(*counts)` would take five times as long."""
+    flat = list(chain.from_iterable(counts := list(counts)))
+    if set(map(len, counts)) - {4}:
+        raise ValueError("each count must be (arm, context, impressions, clicks)")
+    return [flat[start::4] for start in range(4)]

@@ -7,31 +7,40 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from smcbandit.arrays import Floats
+from smcbandit.arrays import Floats, Ints, grown
 from smcbandit.serving.features import Segment
-from smcbandit.smc.resampling import systematic
+from smcbandit.serving.rows import Rows
+from smcbandit.smc.resampling import spread_evenly, systematic
+from smcbandit.wire.durations import DAY_MS
 
 HALF_LIFE_MS = 3_600_000
 MAX_SEGMENTS = 1024
-_REPRESENTATIVES = 64
+_AFTER_SAMPLING, MOST_NEW_SEGMENTS = 768, 256
 
 
 @dataclass
 class TrafficMix:
+    """Every segment while they are few, and otherwise a fair sample."""
+
     impressions: dict[Segment, float] = field(default_factory=dict)
     as_of_ms: int = 0
 
-    def add(self, now_ms: int, seen: Sequence[tuple[Segment, float]]) -> None:
-        if not any(impressions for _, impressions in seen):
+    def add(self, now_ms: int, segments: Sequence[Segment], impressions: Floats) -> None:
+        if not impressions.any():
             return
         kept = 0.5 ** (max(now_ms - self.as_of_ms, 0) / HALF_LIFE_MS)
         self.as_of_ms = max(now_ms, self.as_of_ms)
         mix = {segment: kept * old for segment, old in self.impressions.items()}
-        for segment, impressions in seen:
-            mix[segment] = mix.get(segment, 0.0) + impressions
+        for segment, new in zip(segments, impressions.tolist(), strict=True):
+            if new:
+                mix[segment] = mix.get(segment, 0.0) + new
         self.impressions = mix
         if len(mix) > MAX_SEGMENTS:
-            self.impressions = {segment: mix[segment] for segment in self.busiest(MAX_SEGMENTS)}
+            segments, weights = list(mix), np.array(list(mix.values()))
+            chosen, weights = fair_sample(weights, _AFTER_SAMPLING, now_ms)
+            self.impressions = {
+                segments[k]: v for k, v in zip(chosen, weights.tolist(), strict=True)
+            }
 
     @property
     def heat(self) -> float:
@@ -42,11 +51,36 @@ class TrafficMix:
     def busiest(self, count: int) -> list[Segment]:
         return heapq.nlargest(count, self.impressions, key=self.impressions.__getitem__)
 
-    def representatives(self) -> tuple[list[Segment], Floats]:
-        """A few segments with shares that sum to one: all of them, or an even sample."""
-        segments = list(self.impressions) or [()]
+    def shares(self) -> tuple[list[Segment], Floats]:
         weights = np.array(list(self.impressions.values()) or [1.0])
-        if len(segments) <= _REPRESENTATIVES:
-            return segments, weights / weights.sum()
-        chosen, times = np.unique(systematic(weights, _REPRESENTATIVES, 0.5), return_counts=True)
-        return [segments[index] for index in chosen], times / _REPRESENTATIVES
+        return list(self.impressions) or [()], weights / weights.sum()
+
+
+@dataclass
+class ColumnTraffic:
+    """Each column's impressions, with a half-life of a day, so that a level outlasts its night."""
+
+    impressions: Floats = field(default_factory=lambda: np.zeros(1))  # new columns may be missing
+    as_of_ms: int = 0
+
+    def of_columns(self, count: int) -> Floats:
+        return grown(self.impressions, by=count - len(self.impressions))
+
+    def add(self, now_ms: int, rows: Rows, impressions: Floats) -> None:
+        if rows.columns.size:
+            weights = np.repeat(impressions, rows.columns.shape[1])
+            new = np.bincount(rows.columns.ravel(), weights, len(self.impressions))
+            kept = 0.5 ** (max(now_ms - self.as_of_ms, 0) / DAY_MS)
+            self.impressions = kept * self.of_columns(len(new)) + new
+            self.as_of_ms = max(now_ms, self.as_of_ms)
+
+    def remove_columns(self, columns: Ints) -> None:
+        self.impressions = np.delete(self.impressions, columns[columns < len(self.impressions)])
+
+
+def fair_sample(weights: Floats, most: int, now_ms: int) -> tuple[Ints, Floats]:
+    """Some positions, with new weights that on average are those of all."""
+    if len(weights) <= most or not weights.any():
+        return np.arange(min(len(weights), most)), weights[:most]
+    chosen, times = np.unique(systematic(weights, most, spread_evenly(now_ms)), return_counts=True)
+    return chosen, times * (weights.sum() / most)

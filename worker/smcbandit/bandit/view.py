@@ -3,17 +3,21 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats
+from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
-from smcbandit.bandit.links import LINKS
-from smcbandit.bandit.model import Model
+from smcbandit.bandit.links import LINKS, LinkFunction
 from smcbandit.bandit.state import BanditState
 from smcbandit.serving.bounds import bounded
+from smcbandit.serving.draws import most_columns
+from smcbandit.serving.rows import Rows
 from smcbandit.serving.terms import Terms
 from smcbandit.wire.decisions import SERVED_STATES, Allocation
+
+_MOST_SCORES, _FEWEST_DRAWS = 2_000_000, 64
 
 
 class PosteriorView:
@@ -32,50 +36,77 @@ class PosteriorView:
         self.is_plain = len(set(own.values())) == 1 and self._caps[:1] == [1.0]
 
     @cached_property
-    def draws(self) -> Floats:
-        return self._state.model.draws()
+    def drawn_columns(self) -> Ints:
+        """The others count at their means: "Wide features" in docs/model.md."""
+        return self._state.busiest_columns(most_columns(len(self.served)))
 
     @cached_property
-    def traffic(self) -> tuple[Floats, Floats]:
+    def draws(self) -> Floats:
+        return self._state.model.draws(self.drawn_columns)
+
+    @cached_property
+    def traffic(self) -> tuple[Rows, Floats]:
         return self._state.traffic_rows()
 
     @cached_property
     def merits(self) -> Floats:
-        """The draws that decide the allocation: (draws, 1 + served arms, columns), shared first."""
-        state, merits = self._state, self.draws
-        if len(self.served) < len(state.arms):
-            merits = merits[:, [0, *(1 + position for position in self.positions)]]
-        rows, shares = self.traffic
-        if np.ptp(self._values):
-            merits = _log_worth(merits, shares @ rows, self._values, state.model)
-        return state.policy.merits(merits, shares @ rows, state.horizon.clicks_ahead(self._end_ms))
+        """The draws that decide the allocation: (draws, 1 + served arms, drawn columns)."""
+        state, merits = self._state, self._of_served(self.draws)
+        if self._worth:
+            merits = self._worth.of_draws(merits)
+        return state.policy.merits(
+            merits, self._typical_row, state.horizon.clicks_ahead(self._end_ms)
+        )
+
+    def merit_of(self, effects: Floats) -> Floats:
+        """What fixed `effects`, (any, 1 + arms), add to the served arms' merits."""
+        effects = self._of_served(effects)
+        return self._worth.of_effects(effects) if self._worth else effects[:, 1:]
+
+    def split(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Their values in the drawn columns, and what the rest add: (rows, 1 + arms)."""
+        return self._split(rows, self.drawn_columns)
 
     def by_arm(self, shares: Floats) -> Allocation:
         return dict(zip(self.served, shares.clip(max=1.0).tolist(), strict=True))
 
-    def allocation(self, rows: Floats, shares: Floats) -> Allocation:
+    def allocation(self, rows: Rows, shares: Floats) -> Allocation:
         """Over traffic that is made of `rows` in the given `shares`."""
         return self.by_arm(shares @ self.allocate(rows))
 
-    def allocate(self, rows: Floats) -> Floats:
+    def allocate(self, rows: Rows) -> Floats:
         """(rows, served arms)."""
         if not self.served:
             return np.zeros((len(rows), 0))
-        wins = self._wins(rows, range(len(self.served)))
+        merits, (drawn, effects) = _thinned(self.merits, len(rows)), self.split(rows)
+        offsets = self.merit_of(effects)
+
+        def wins_in(row: int, arms: Sequence[int]) -> list[float]:
+            among = merits[:, [0, *(1 + arm for arm in arms)]]
+            wins = posterior.win_shares(among, drawn[[row]], offsets[[row]][:, arms])
+            return list(self._evened(wins, arms)[0].tolist())
+
+        wins = self._evened(posterior.win_shares(merits, drawn, offsets), range(len(self.served)))
         shares: Floats = self.floors + max(1.0 - sum(self.floors), 0.0) * wins
-        for index in np.flatnonzero((shares > self._caps).any(axis=1)).tolist():
-            shares[index] = bounded(partial(self._row_wins, rows[index]), self.floors, self._caps)
+        for row in np.flatnonzero((shares > self._caps).any(axis=1)).tolist():
+            shares[row] = bounded(partial(wins_in, row), self.floors, self._caps)
         return shares
 
-    def rates(self, rows: Floats, shares: Floats) -> Floats:
-        """(arms, draws), of every arm."""
-        return posterior.rates(self.draws, rows, shares, self._state.model.link)
+    def rates(self, rows: Rows, shares: Floats) -> Floats:
+        """(arms, draws), of every arm. One context has the doubt of all its columns."""
+        model, columns, draws = self._state.model, self.drawn_columns, self.draws
+        if len(rows) == 1 and len(own := np.union1d(columns, rows.columns)) > len(columns):
+            columns, draws = own, model.draws(own)
+        drawn, effects = self._split(rows, columns)
+        offsets = effects[:, :1] + effects[:, 1:]
+        return posterior.rates(_thinned(draws, len(rows)), drawn, offsets, shares, model.link)
 
     def probability_best(self, rates: Floats) -> Floats:
         """Of each served arm."""
         if not self.served:
             return np.zeros(0)
-        wins = posterior.count_wins(self._worths(rates)[:, None], np.ones((1, 1))) / rates.shape[1]
+        worths, row = self._worths(rates)[:, None], np.ones((1, 1))
+        wins = posterior.count_wins(worths, row, np.zeros((1, len(worths)))) / rates.shape[1]
         return self._evened(wins, range(len(self.served))).ravel()
 
     def leader(self, rates: Floats) -> tuple[str | None, float]:
@@ -90,13 +121,34 @@ class PosteriorView:
         worths: Floats = rates[self.positions] * self._values[:, None]
         return worths
 
-    def _row_wins(self, row: Floats, arms: Sequence[int]) -> list[float]:
-        return list(self._wins(row[None], arms)[0].tolist())
+    @cached_property
+    def _typical_row(self) -> Floats:
+        rows, shares = self.traffic
+        return shares @ self.split(rows)[0]
 
-    def _wins(self, rows: Floats, arms: Sequence[int]) -> Floats:
-        everyone = len(arms) == len(self.served)
-        merits = self.merits if everyone else self.merits[:, [0, *(1 + arm for arm in arms)]]
-        return self._evened(posterior.win_shares(merits, rows), arms)
+    @cached_property
+    def _worth(self) -> "_LogWorth | None":
+        if not np.ptp(self._values):
+            return None
+        means = self._of_served(self.draws).mean(axis=0) @ self._typical_row
+        return _LogWorth.about(means[0] + means[1:], self._values, LINKS[self._state.model.link])
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self._state.model.means()
+
+    def _of_served(self, coefficients: Floats) -> Floats:
+        if len(self.served) == len(self._state.arms):
+            return coefficients
+        return coefficients[:, [0, *(1 + position for position in self.positions)]]
+
+    def _split(self, rows: Rows, drawn: Ints) -> tuple[Floats, Floats]:
+        if len(drawn) == self._state.encoder.num_columns:
+            return rows.dense(len(drawn)), np.zeros((len(rows), 1 + len(self._state.arms)))
+        places = np.searchsorted(drawn, rows.columns).clip(max=len(drawn) - 1)
+        is_drawn = drawn[places] == rows.columns
+        effects = np.einsum("rw,rwa->ra", rows.values * ~is_drawn, self._means[rows.columns])
+        return Rows(places * is_drawn, rows.values).dense(len(drawn)), effects
 
     def _evened(self, wins: Floats, arms: Sequence[int]) -> Floats:
         """Nothing tells untried arms with one prior apart, so any difference is sampling noise."""
@@ -109,12 +161,28 @@ class PosteriorView:
         return wins
 
 
-def _log_worth(draws: Floats, typical_row: Floats, values: Floats, model: Model) -> Floats:
+class _LogWorth(NamedTuple):
     """The log of value times CTR, made linear about each arm's mean so that any row can use it."""
-    link, whole = LINKS[model.link], draws[:, :1] + draws[:, 1:]
-    centre = whole.mean(axis=0) @ typical_row
-    slope = np.exp(link.log_slope(centre) - link.log_rate(centre))
-    worth = np.zeros_like(draws)
-    worth[:, 1:] = slope[:, None] * whole
-    worth[:, 1:, 0] += np.log(values) + link.log_rate(centre) - slope * centre
-    return worth
+
+    slopes: Floats
+    intercepts: Floats
+
+    @classmethod
+    def about(cls, scores: Floats, values: Floats, link: LinkFunction) -> Self:
+        slopes = np.exp(link.log_slope(scores) - link.log_rate(scores))
+        return cls(slopes, np.log(values) + link.log_rate(scores) - slopes * scores)
+
+    def of_effects(self, effects: Floats) -> Floats:
+        return self.slopes * (effects[:, :1] + effects[:, 1:])
+
+    def of_draws(self, draws: Floats) -> Floats:
+        worth = np.zeros_like(draws)
+        worth[:, 1:] = self.slopes[:, None] * (draws[:, :1] + draws[:, 1:])
+        worth[:, 1:, 0] += self.intercepts
+        return worth
+
+
+def _thinned(draws: Floats, num_rows: int) -> Floats:
+    """Fewer draws for many rows, which bounds the work."""
+    most = max(_MOST_SCORES // (max(num_rows, 1) * draws.shape[1]), _FEWEST_DRAWS)
+    return draws[:: max(len(draws) // most, 1)]

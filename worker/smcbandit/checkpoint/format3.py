@@ -7,6 +7,7 @@ is taken from there; to change one, define it here, and convert it in `upgrade.p
 from collections.abc import Mapping
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct, field
 
 from smcbandit.arrays import Floats, Int32s, Ints, Keys
@@ -17,43 +18,91 @@ Cell = format2.Cell
 DelayCurve = format2.DelayCurve
 Encoder = format2.Encoder
 Event = format2.Event
-Comparison = format2.Comparison
 BetaModel = format2.BetaModel
 Horizon = format2.Horizon
 Ledger = format2.Ledger
 TrafficMix = format2.TrafficMix
-PendingCounts = format2.PendingCounts
 
 
 class AdaptivePrior(Shape):
     level_mean: float
     level_sd: float
-    shared_context_sd: float
     shared_context_drift: float
     cycle_sd: float
     cycle_memory_days: float
     jump_sd: float
     level_jump_sd: float
+    context_jump: tuple[float, float]
+    wear_means: tuple[float, float]
+    wear_sds: tuple[float, float]
     arm_spread: LogNormal
+    shared_context_spread: LogNormal
     context_spread: LogNormal
     arm_drift: LogNormal
     level_drift: LogNormal
     jump_rate: LogNormal
+    excess_dispersion: LogNormal
     wander_days: float
     wander_rounds: float
 
 
 class Hyperparameters(format2.Hyperparameters):
     prior: AdaptivePrior
+    new_jumps: Floats
 
 
-class AdaptiveFilter(format2.Filter, tag="adaptive"):
+class Pool(Shape):
+    counts: Floats
+    sites: Floats
+
+
+class Wear(Shape):
+    days: Floats
+
+
+class ArmFilter(Shape):
+    rng: np.random.Generator
     hyper: Hyperparameters
     gaussians: format2.Gaussians
-    pool: format2.Pool
+    log_weights: Floats
+    pool: Pool
+    wear: Wear
     round: format2.Round | None
     quiet_days: float
     fading: float
+    resamples: int
+
+
+class Rows(Shape):
+    columns: Ints
+    values: Floats
+
+
+class ContextEffects(Shape):
+    prior: AdaptivePrior
+    features: list[str]
+    groups: Ints
+    num_columns: int
+    evidence: Floats
+    totals: Floats
+    means: Floats
+    spreads: Floats
+    roots: Floats
+    drifted: Floats
+    waiting: list[tuple[Ints, Rows, Floats, Floats]]
+    waiting_clicks: float
+
+
+class Surges(Shape):
+    windows: Floats
+    history: Floats
+
+
+class AdaptiveModel(Shape, tag="adaptive"):
+    filter: ArmFilter
+    contexts: ContextEffects
+    surges: Surges
+    steps: int
 
 
 class ParticleFilter(format2.Filter):
@@ -78,7 +127,12 @@ class DynamicFilter(ParticleFilter, tag="dynamic"):
     resampled_in_round: bool
 
 
-Model = AdaptiveFilter | DynamicFilter | StaticFilter | BetaModel
+Model = AdaptiveModel | DynamicFilter | StaticFilter | BetaModel
+
+
+class ColumnTraffic(Shape):
+    impressions: Floats
+    as_of_ms: int
 
 
 class BanditState(Shape):
@@ -88,6 +142,7 @@ class BanditState(Shape):
     arms: list[str]
     untried: dict[str, str]
     traffic: TrafficMix
+    column_traffic: ColumnTraffic
     horizon: Horizon
 
 
@@ -100,6 +155,16 @@ class ArmTable(Shape):
     records: dict[str, ArmRecord]
     winner: str | None
     audited_ms: int
+
+
+class Blocks(Shape):
+    values: list[tuple[float, float]]
+    doublings: int
+    clicks_in_last: int
+
+
+class Comparison(format2.Comparison):
+    blocks: Blocks
 
 
 class Campaign(Shape):
@@ -176,6 +241,13 @@ class OutcomePipeline(Shape):
     delays: DelayCurve
     ledger: Ledger
     guard: OutageGuard
+
+
+class PendingCounts(Shape):
+    since_ms: int
+    through_ms: int
+    counts: format2.Counts
+    pool_for_ms: int
 
 
 class Part(Shape, kw_only=True):

@@ -7,34 +7,19 @@ import json
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from smcbandit.checkpoint import format2 as old
 from smcbandit.checkpoint import format3 as new
+from smcbandit.checkpoint.factorising import factorise
 from smcbandit.checkpoint.format2 import ColumnPrior, LogNormal
 
 _INPUTS = "impressions", "clicks"
 _TABLES: dict[str, Any] = {"impressions": "impressions", "clicked": "matched"}
 _EXPORTED_OFFSETS = "offsets by partition"
 
-_ADAPTIVE_PRIOR = new.AdaptivePrior(
-    level_mean=-4.0,
-    level_sd=2.0,
-    shared_context_sd=0.5,
-    shared_context_drift=0.1,
-    cycle_sd=0.2,
-    cycle_memory_days=60.0,
-    jump_sd=0.5,
-    level_jump_sd=1.5,
-    arm_spread=LogNormal(0.25, 0.7),
-    context_spread=LogNormal(0.06, 1.3),
-    arm_drift=LogNormal(0.06, 1.3),
-    level_drift=LogNormal(0.05, 1.7),
-    jump_rate=LogNormal(1 / 60, 1.4),
-    wander_days=100.0,
-    wander_rounds=1000.0,
-)
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
@@ -65,7 +50,9 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
         outcomes={"clicks": new.OutcomePipeline(waiting, state.delays, state.ledger, guard)},
         cells=_like(state.cells, new.Cells),
         updates={
-            k: c.unlearned for k, c in campaigns.items() if c.unlearned and c.unlearned.counts
+            name: _like(own.unlearned, new.PendingCounts)
+            for name, own in campaigns.items()
+            if own.unlearned and own.unlearned.counts
         },
         rejected=state.rejects.counts,
         campaigns={name: _campaign(own) for name, own in campaigns.items()},
@@ -110,16 +97,29 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
     return _like(
         campaign,
         new.Campaign,
-        bandit=_like(bandit, new.BanditState, model=_model(bandit), horizon=horizon),
+        bandit=_like(
+            bandit,
+            new.BanditState,
+            model=_model(bandit),
+            column_traffic=_column_traffic(bandit),
+            horizon=horizon,
+        ),
+        comparison=_like(campaign.comparison, new.Comparison, blocks=new.Blocks([], 0, 0)),
         arms=new.ArmTable(records, bandit.winner, delivery.as_of_ms),
     )
+
+
+def _column_traffic(bandit: old.Bandit) -> new.ColumnTraffic:
+    impressions, levels = np.zeros(bandit.encoder.num_columns), bandit.encoder.levels
+    for segment, count in bandit.traffic.impressions.items():
+        impressions[[levels.get(name, {}).get(str(level), 0) for name, level in segment]] += count
+    return new.ColumnTraffic(impressions, bandit.traffic.as_of_ms)
 
 
 def _model(bandit: old.Bandit) -> new.Model:
     match model := bandit.model:
         case old.AdaptiveFilter():
-            hyper = _like(model.hyper, new.Hyperparameters, prior=_ADAPTIVE_PRIOR)
-            return _like(model, new.AdaptiveFilter, hyper=hyper, fading=model.horizon.fading)
+            return factorise(model, bandit.encoder)
         case old.DynamicFilter(spec=spec):
             drift = spec.get("drift", 0.03 * _per_logit(spec))
             return _like(model, new.DynamicFilter, **_particle_priors(spec), drift=drift)

@@ -85,6 +85,7 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
         yield _lift(decision.lift)
     elif decision.holdout_share:
         yield "no lift yet: it needs impressions both in the holdout and out of it"
+    yield from _features(decision)
     yield from _delivery(decision)
     if waiting := sum(arm.state == "waiting" for arm in decision.arms.values()):
         why = "the floors leave no room" if decision.status == "active" else "it is not learning"
@@ -95,6 +96,15 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
         yield f"its newest spec is not in use: {decision.spec_error}"
     if decision.expires_ms < now_ms:
         yield f"stale, last published {(now_ms - decision.ts_ms) / 60_000:,.0f} minutes ago"
+
+
+def _features(decision: Decision) -> Iterator[str]:
+    """The most important first."""
+    for name, own in sorted(decision.importance.items(), key=lambda each: -each[1].arms):
+        yield (
+            f"feature {name!r} sets the arms apart by about {own.arms:.0%} of their CTR, "
+            f"and moves them all by {own.shared:.0%}"
+        )
 
 
 def _delivery(decision: Decision) -> Iterator[str]:

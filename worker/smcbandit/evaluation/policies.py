@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.bandit import Bandit
 from smcbandit.evaluation.probit_regression import ProbitRegression
+from smcbandit.serving.rows import Rows
 
 
 class Problem(NamedTuple):
@@ -86,7 +87,7 @@ class BanditPolicy(Policy):
         self.bandit = Bandit.from_spec(whole, seed)
 
     def probabilities(self, rows: Floats) -> Floats:
-        return self.bandit.allocate_rows(rows)
+        return self.bandit.allocate_rows(Rows.of_dense(rows))
 
     def choose(self, row: Floats) -> int:
         return self.bandit.choose_for_row(row)

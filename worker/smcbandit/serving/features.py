@@ -4,22 +4,24 @@ A missing value or an unknown level is all zeros, which the model reads as an av
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats
+from smcbandit.arrays import Floats, Ints
 from smcbandit.serving import calendar
+from smcbandit.serving.rows import Entries
 from smcbandit.serving.scale import Scale
 from smcbandit.wire.decisions import Encoding
 from smcbandit.wire.spec import Feature, Range, level_name
 
 Context = Mapping[str, object]
+Value = str | float
 # A context cut down to its features' values, with numbers on their grid. It can key a dict.
-Segment = tuple[tuple[str, str | float], ...]
+Segment = tuple[tuple[str, Value], ...]
 
 # A feature of every campaign, or the top slot's clicks would be credited to the arm that is in it.
 # Nobody asked for it, so a value that it cannot take counts as missing, and is never refused.
@@ -64,9 +66,14 @@ class Encoder:
         return encoder
 
     @classmethod
-    def from_encodings(cls, encodings: Sequence[Encoding], timezone: str) -> Self:
-        """An encoder that gives the same rows as the one described, and learns nothing."""
-        encoder = cls(timezone=timezone)
+    def from_encodings(
+        cls, encodings: Sequence[Encoding], timezone: str, others: Sequence[str]
+    ) -> Self:
+        """An encoder that gives the same rows as the one described, and learns nothing.
+
+        Its segments also keep every level of the `others`, with a column or without.
+        """
+        encoder = cls({name: {} for name in others}, set(others), timezone=timezone)
         for each in encodings:
             encoder.num_columns = max(encoder.num_columns, 1 + max(each.columns, default=0))
             if each.kind == "categorical":
@@ -117,7 +124,7 @@ class Encoder:
 
         Features of time come from `ts_ms`; only without it are they read from the context.
         """
-        values = [*map(context.get, self._names)]
+        values = [*map(context.get, self.names)]
         minute = ts_ms // _MINUTE_MS if self.times and ts_ms is not None else None
         # True and 1 are equal, but are two levels.
         key = (self._version, minute, *values, *map(type, values))
@@ -145,7 +152,7 @@ class Encoder:
     def unusable(self, context: Context) -> list[str]:
         """The features whose values have the wrong type."""
         names = []
-        for name in self._names:
+        for name in self.names:
             try:
                 self._cut({name: context.get(name)}, None)
             except ValueError:
@@ -155,46 +162,57 @@ class Encoder:
     def times_at(self, ts_ms: int) -> dict[str, str]:
         return dict(self._time_levels({}, ts_ms))
 
-    def new_levels(self, segment: Segment) -> list[tuple[str, str]]:
-        return [
-            (name, str(value))
-            for name, value in segment
-            if name in self.discovering
-            and value not in self.levels[name]
-            and not (
-                name == SLOT and self.slot_is_implied and len(self.levels[name]) >= _MOST_SLOTS
-            )
-        ]
+    def is_new_level(self, name: str, value: Value | None) -> bool:
+        if value is None or name not in self.discovering or value in self.levels[name]:
+            return False
+        return not (name == SLOT and self.slot_is_implied and len(self.levels[name]) >= _MOST_SLOTS)
 
     def column_of(self, name: str | None, level: str | None) -> int:
         if name is None:
             return 0
         return self.numerics[name].column if level is None else self.levels[name][level]
 
-    def column_features(self) -> list[str]:
-        """The feature of each column after the intercept."""
-        names = {column: name for name, own in self.levels.items() for column in own.values()}
-        names |= {numeric.column: name for name, numeric in self.numerics.items()}
-        names |= {column: name for name, each in self.times.items() for column in each.columns}
-        return [names.get(column, SLOT) for column in range(1, self.num_columns)]
+    def column_kinds(self, start: int) -> list[tuple[str, bool]]:
+        """From that one on, each column's feature, and whether it is one of its levels."""
+        kinds = {c: (name, True) for name, own in self.levels.items() for c in own.values()}
+        kinds |= {numeric.column: (name, False) for name, numeric in self.numerics.items()}
+        for name, time in self.times.items():
+            kinds |= dict.fromkeys(time.columns, (name, time.kind == "day_of_week"))
+        return [kinds.get(column, (SLOT, True)) for column in range(start, self.num_columns)]
+
+    def measure_columns(self) -> list[int]:
+        """Those of numbers and of time."""
+        times = [column for time in self.times.values() for column in time.columns]
+        return [numeric.column for numeric in self.numerics.values()] + times
 
     def add_level(self, name: str, level: str) -> None:
         self.levels[name][level] = self._new_column()
-        self._changed()
+        if name == SLOT:  # any other feature cuts a context alike, whatever levels it knows
+            self._changed()
 
-    def remove_level(self, name: str, level: str) -> int:
-        """Returns its column. Those after it move down."""
-        removed = self.levels[name].pop(level)
-        self.num_columns -= 1
-        for columns in self.levels.values():
-            columns |= {each: column - (column > removed) for each, column in columns.items()}
-        for numeric in self.numerics.values():
-            numeric.column -= numeric.column > removed
-        for feature, time in self.times.items():
-            moved = [column - (column > removed) for column in time.columns]
-            self.times[feature] = Encoding(feature, time.kind, moved)
-        self._changed()
+    def remove_levels(self, levels: Iterable[tuple[str, str]]) -> Ints:
+        """Returns their columns. Those after them move down."""
+        removed = np.array([self.levels[name].pop(level) for name, level in levels], np.int64)
+        kept = np.delete(np.arange(self.num_columns), removed)
+        vars(self).update(vars(self.restricted(kept)))
         return removed
+
+    def restricted(self, columns: Ints) -> "Encoder":
+        """A copy with only those columns, in their order. They include all but some levels'."""
+        places = {column: place for place, column in enumerate(columns.tolist())}
+        return replace(
+            self,
+            levels={
+                name: {level: places[column] for level, column in own.items() if column in places}
+                for name, own in self.levels.items()
+            },
+            numerics={k: replace(v, column=places[v.column]) for k, v in self.numerics.items()},
+            times={
+                name: Encoding(name, time.kind, [places[column] for column in time.columns])
+                for name, time in self.times.items()
+            },
+            num_columns=len(columns),
+        )
 
     def learn_scales(self, seen: Sequence[tuple[Segment, float]]) -> bool:
         """Shows the unscaled numeric features some segments, each with its impressions.
@@ -217,39 +235,50 @@ class Encoder:
                 has_changed = True
         return has_changed
 
-    def rows(self, segments: Sequence[Segment]) -> Floats:
-        """(segments, columns). Values made for other features than these count as missing."""
-        rows = np.zeros((len(segments), self.num_columns))
-        rows[:, 0] = 1.0
-        for index, segment in enumerate(segments):
-            for name, value in segment:
-                if isinstance(value, str):
-                    if column := self.levels.get(name, {}).get(value):
-                        rows[index, column] = 1.0
-                    elif time := self.times.get(name):
-                        rows[index, time.columns] = calendar.ROWS[time.kind].get(value, 0.0)
-                elif (numeric := self.numerics.get(name)) and numeric.scale:
-                    rows[index, numeric.column] = numeric.scale.position(value)
-        return rows
+    def value_of(self, name: str, given: object) -> Value | None:
+        """What a segment holds for a level or a number. Raises ValueError for the wrong type."""
+        if given is None:
+            return None
+        if (columns := self.levels.get(name)) is None:
+            number, scale = _number(name, native(given)), self.numerics[name].scale
+            return scale.snap(number) if scale else number
+        if name == SLOT and self.slot_is_implied and not _is_slot(native(given), columns):
+            return None
+        level = given if type(given) is str else _level(name, native(given))
+        return level if level in columns or name in self.discovering else None
+
+    def entries(self, name: str, value: Value | None) -> Entries:
+        """The columns that it sets. One that was made for other features than these sets none."""
+        if isinstance(value, str):
+            if (columns := self.levels.get(name)) and (column := columns.get(value)):
+                return ((column, 1.0),)
+            if (time := self.times.get(name)) and (row := calendar.ROWS[time.kind].get(value)):
+                return [entry for entry in zip(time.columns, row, strict=True) if entry[1]]
+        elif value is not None and (numeric := self.numerics.get(name)) and numeric.scale:
+            return ((numeric.column, numeric.scale.position(value)),)
+        return ()
+
+    def entries_of(self, segment: Segment) -> Entries:
+        return [entry for name, value in segment for entry in self.entries(name, value)]
+
+    def row(self, segment: Segment) -> Floats:
+        """(columns,)."""
+        row = np.zeros(self.num_columns)
+        row[0] = 1.0
+        for column, number in self.entries_of(segment):
+            row[column] = number
+        return row
 
     def _changed(self) -> None:
-        self._names = [*self.levels, *self.numerics, *self.times]
+        self.names = [*self.levels, *self.numerics, *self.times]
         self._version = object()
 
     def _cut(self, context: Context, ts_ms: int | None) -> Segment:
-        values: list[tuple[str, str | float]] = []
-        for name, columns in self.levels.items():
-            if (value := context.get(name)) is None:
-                continue
-            if name == SLOT and self.slot_is_implied and not _is_slot(native(value), columns):
-                continue
-            level = _level(name, native(value))
-            if level in columns or name in self.discovering:
-                values.append((name, level))
-        for name, numeric in self.numerics.items():
-            if (value := context.get(name)) is not None:
-                number = _number(name, native(value))
-                values.append((name, numeric.scale.snap(number) if numeric.scale else number))
+        values = [
+            (name, value)
+            for name in (*self.levels, *self.numerics)
+            if (value := self.value_of(name, context.get(name))) is not None
+        ]
         if self.times:
             values += self._time_levels(context, ts_ms)
         return tuple(values)

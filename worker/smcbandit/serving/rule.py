@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from smcbandit.arrays import Floats
 from smcbandit.serving.bounds import Wins, bounded, evenly
-from smcbandit.serving.draws import unpack
-from smcbandit.serving.features import Context, Encoder, Segment
+from smcbandit.serving.draws import unpack, unpack_levels
+from smcbandit.serving.features import Context, Encoder, Segment, Value
 from smcbandit.wire.decisions import SERVED_STATES, UNSERVED_STATUSES, Allocation, Decision
 
 
@@ -27,11 +28,13 @@ class Rule:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder.from_encodings(self.decision.features, self.decision.timezone)
+        decision = self.decision
+        others = [each.name for each in decision.effects]
+        return Encoder.from_encodings(decision.features, decision.timezone, others)
 
     def segment(self, context: Context | None, ts_ms: int) -> Segment | None:
         """None when nothing is known of the visitor that the campaign could use."""
-        if self.decision.features and (context is not None or self.encoder.times):
+        if self.encoder.names and (context is not None or self.encoder.times):
             return self.encoder.known_segment(context or {}, ts_ms)
         return None
 
@@ -54,12 +57,14 @@ class Rule:
             trials = [share / len(unseen)] * len(unseen)
         rest = 1 - sum(trials)
 
-        row = self.encoder.rows([segment or ()])[0]
-        ready = decision.allocation if segment is None else self._segments.get(row.tobytes())
+        row, effects = self.encoder.row(segment or ()), self._effects_in(segment or ())
+        ready = decision.allocation if segment is None else None
+        if segment is not None and not effects:
+            ready = self._segments.get(row.tobytes())
         if ready is not None and len(known) == len(served) and not unseen:
             learned = [ready.get(name, 0.0) for name in known]
         else:
-            wins = self._wins(known, row, ready or decision.allocation)
+            wins = self._wins(known, row, effects, ready or decision.allocation)
             learned = bounded(wins, floors, caps, rest) + trials
         holdout = bounded(evenly, floors, caps, rest) + trials if decision.holdout_share else []
         return Shares(known + unseen, learned, holdout)
@@ -67,17 +72,29 @@ class Rule:
     def _is_unseen(self, name: str) -> bool:
         return name not in self.decision.arms or self.decision.arms[name].state == "idle"
 
-    def _wins(self, known: list[str], row: Floats, allocation: Allocation) -> Wins:
+    def _effects_in(self, segment: Segment) -> list[Floats]:
+        """What each of its levels that has no column adds to the arms' scores."""
+        return [
+            own[1][position]
+            for name, level in segment
+            if (own := self._effects.get(name)) and (position := own[0].get(level)) is not None
+        ]
+
+    def _wins(
+        self, known: list[str], row: Floats, effects: list[Floats], allocation: Allocation
+    ) -> Wins:
         if self._draws is None:
             return lambda arms: self._without_draws([known[arm] for arm in arms], allocation)
         scores = (row @ self._draws).reshape(-1, len(self._positions))
+        if effects:
+            scores += sum(effects[1:], effects[0])
         everyone = list(range(len(self._positions)))
 
         def wins(arms: Sequence[int]) -> Sequence[float]:
             positions = [self._positions[known[arm]] for arm in arms]
             among = scores if positions == everyone else scores.take(positions, axis=1)
             won = np.bincount(among.argmax(axis=1), minlength=len(arms)).tolist()
-            return [count / len(scores) for count in won]
+            return [each / len(scores) for each in won]
 
         return wins
 
@@ -94,8 +111,16 @@ class Rule:
     def _segments(self) -> dict[bytes, Allocation]:
         """By row. Of two with one row, the first has the say."""
         segments = self.decision.segments[::-1]
-        rows = self.encoder.rows([self.encoder.known_segment(each.context) for each in segments])
+        rows = [self.encoder.row(self.encoder.known_segment(each.context)) for each in segments]
         return {row.tobytes(): each.allocation for row, each in zip(rows, segments, strict=True)}
+
+    @cached_property
+    def _effects(self) -> dict[str, tuple[dict[Value, int], Floats]]:
+        """By feature: its levels' positions, and their effects."""
+        return {
+            each.name: (dict(zip(each.levels, count())), unpack_levels(each, len(self._positions)))
+            for each in self.decision.effects
+        }
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -49,6 +49,8 @@ class DecisionDraft(NamedTuple):
     features: list[decisions.Encoding]
     timezone: str
     draws: decisions.Draws | None
+    effects: list[decisions.LevelEffects]
+    importance: dict[str, decisions.Importance]
     winner: str | None
     expected_loss: float
     lift: decisions.Lift | None

@@ -145,10 +145,12 @@ def decode_decision(value: bytes, wire_format: Format) -> Decision | None:
 
 
 def encode_decision(decision: Decision, wire_format: Format, most_bytes: int) -> bytes:
-    """Gives up detail until it fits, or none is left: first ready segments, and then the draws."""
+    """Gives up detail until it fits, or none is left: ready segments, effects, and then draws."""
     while len(value := encode(decision, wire_format)) > most_bytes:
         if decision.segments:
             decision = replace(decision, segments=decision.segments[: len(decision.segments) // 2])
+        elif decision.effects:
+            decision = replace(decision, effects=decision.effects[:-1])
         elif decision.draws or decision.features:
             decision = replace(decision, draws=None, features=[])
         else:

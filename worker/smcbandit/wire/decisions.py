@@ -69,6 +69,22 @@ class Draws(Struct):
             raise ValueError("`values` must hold one number for each column, draw and arm")
 
 
+class LevelEffects(Struct):
+    """What the levels of a feature that have no column add to the arms' scores, in every draw."""
+
+    name: str
+    levels: list[str]
+    scale: Annotated[int, Meta(ge=1, description="Multiplies each of `values`.")]
+    values: Annotated[str, Meta(description="Base64 of int8: level, then arm of `draws.arms`.")]
+
+
+class Importance(Struct, frozen=True):
+    """How much a feature moves CTRs, as a standard deviation in logits: 0.1 is about 10%."""
+
+    shared: Annotated[float, Meta(description="Of what it does to all arms alike.")]
+    arms: Annotated[float, Meta(description="Of what it does to one arm beside the others.")]
+
+
 class Lift(Struct):
     """The gain in value an impression over the holdout: 0.1 is 10% more."""
 
@@ -100,6 +116,8 @@ class Decision(Struct):
     features: list[Encoding] = []
     timezone: str = "UTC"
     draws: Draws | None = None
+    effects: list[LevelEffects] = []
+    importance: Annotated[dict[str, Importance], Meta(description="By feature.")] = {}
     winner: Annotated[str | None, Meta(description="Once the campaign has ended.")] = None
     expected_loss: Annotated[
         Probability, Meta(description="The share of value lost by serving only the leader.")
@@ -110,6 +128,14 @@ class Decision(Struct):
     ] = 0.0
     spec_error: Annotated[str | None, Meta(description="Why its newest spec is not in use.")] = None
     hold: Annotated[Hold | None, Meta(description="Why the worker has stopped learning.")] = None
+
+    def __post_init__(self) -> None:
+        num_arms = len(self.draws.arms) if self.draws else 0
+        for each in self.effects:
+            if not num_arms or len(b64decode(each.values)) != len(each.levels) * num_arms:
+                raise ValueError(
+                    f"the effects of {each.name!r} need a number for each level and arm"
+                )
 
     @property
     def rank(self) -> tuple[int, int]:

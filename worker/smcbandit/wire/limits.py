@@ -15,7 +15,7 @@ class Limits(Struct, frozen=True):
     id_length: Positive = 256
     arms_per_campaign: Positive = 500
     features: Positive = 64
-    levels_per_feature: Positive = 64
+    levels_per_feature: Annotated[int, Meta(ge=0)] = 0  # 0 is as many as the model can afford
     idle_time: Duration = Duration.parse("7d")
     memory_bytes: Annotated[int, Meta(ge=0)] = 0  # for the worker; 0 is what its container allows
     # The rest are for each partition.

@@ -1,12 +1,13 @@
-"""Each particle's Gaussian over the coefficients.
+"""Each particle's Gaussian over the level and the arms' intercepts.
 
 Arms are independent given the shared block, so a count costs the same however many arms there are:
 
     shared ~ Normal(shared_mean, shared_covariance)
     arm    = offset + loading @ shared + Normal(0, residual)
+    logit  = arm + design @ shared
 
-The shared block starts with three entries that are in no logit: the anchor (see `drift_shared`) and
-the daily cycle's two amplitudes. Then come the level, and the context effects that all arms share.
+The shared block is the anchor (see `drift_shared`), the daily cycle's two amplitudes, the level,
+and the two rates of wear. An arm's `design` picks out the level, and its own share of the wear.
 """
 
 from dataclasses import dataclass
@@ -14,33 +15,40 @@ from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
-from smcbandit.bandit.adaptive.lanes import Blocks
+from smcbandit.arrays import Floats, Ints, grown
 from smcbandit.bandit.adaptive.prior import Prior
-from smcbandit.bandit.adaptive.transition import move_shared
+from smcbandit.bandit.adaptive.transition import Blocks, move_shared
 
-ANCHOR, CYCLE, LEVEL = 0, (1, 2), 3
+ANCHOR, CYCLE, LEVEL, WEAR = 0, (1, 2), 3, (4, 5)
+SHARED_SIZE = 6
 _JITTER = 1e-10  # keeps matrices invertible when no time has passed
+
+
+def settled_block(prior: Prior) -> tuple[Floats, Floats]:
+    """The shared block's means and variances with no data."""
+    means = [0.0, 0.0, 0.0, prior.level_mean, *prior.wear_means]
+    sds = [1.0, prior.cycle_sd, prior.cycle_sd, prior.level_sd, *prior.wear_sds]
+    return np.array(means), np.square(sds)
 
 
 @dataclass
 class Gaussians:
-    shared_mean: Floats  # (particles, 3 + columns)
-    shared_covariance: Floats  # (particles, 3 + columns, 3 + columns)
-    offset: Floats  # (particles, arms, columns)
-    loading: Floats  # (particles, arms, columns, 3 + columns)
-    residual: Floats  # (particles, arms, columns, columns)
+    shared_mean: Floats  # (particles, shared)
+    shared_covariance: Floats  # (particles, shared, shared)
+    offset: Floats  # (particles, arms)
+    loading: Floats  # (particles, arms, shared)
+    residual: Floats  # (particles, arms)
 
     @classmethod
     def from_prior(cls, num_particles: int, prior: Prior) -> Self:
-        """No arms yet, and one column: the intercept."""
-        variances = [1.0, prior.cycle_sd**2, prior.cycle_sd**2, prior.level_sd**2]
+        """With no arms yet."""
+        means, variances = settled_block(prior)
         return cls(
-            shared_mean=np.tile([0.0, 0.0, 0.0, prior.level_mean], (num_particles, 1)),
+            shared_mean=np.tile(means, (num_particles, 1)),
             shared_covariance=np.tile(np.diag(variances), (num_particles, 1, 1)),
-            offset=np.zeros((num_particles, 0, 1)),
-            loading=np.zeros((num_particles, 0, 1, len(variances))),
-            residual=np.zeros((num_particles, 0, 1, 1)),
+            offset=np.zeros((num_particles, 0)),
+            loading=np.zeros((num_particles, 0, SHARED_SIZE)),
+            residual=np.zeros((num_particles, 0)),
         )
 
     @property
@@ -48,47 +56,26 @@ class Gaussians:
         return self.shared_mean, self.shared_covariance, self.offset, self.loading, self.residual
 
     def add_arm(self, variance: Floats) -> None:
-        """`variance` is (particles, columns)."""
-        self.offset = _grow(self.offset, 1)
-        self.loading = _grow(self.loading, 1)
-        self.residual = _grow(self.residual, 1)
-        _diagonal(self.residual)[:, -1] = variance
+        """`variance` is (particles,)."""
+        self.offset, self.loading = grown(self.offset, axis=1), grown(self.loading, axis=1)
+        self.residual = np.column_stack([self.residual, variance])
 
     def remove_arm(self, arm: int) -> None:
         self.offset = np.delete(self.offset, arm, axis=1)
         self.loading = np.delete(self.loading, arm, axis=1)
         self.residual = np.delete(self.residual, arm, axis=1)
 
-    def add_column(self, shared_variance: float, arm_variance: Floats) -> None:
-        """`arm_variance` is (particles,)."""
-        self.shared_mean = _grow(self.shared_mean, 1)
-        self.shared_covariance = _grow(self.shared_covariance, 1, 2)
-        self.offset = _grow(self.offset, 2)
-        self.loading = _grow(self.loading, 2, 3)
-        self.residual = _grow(self.residual, 2, 3)
-        self.shared_covariance[:, -1, -1] = shared_variance
-        self.residual[:, :, -1, -1] = arm_variance[:, None]
+    def shift(self, common: float, moves: Floats) -> None:
+        """Moves each arm's logit. The level takes the part that they have in `common`."""
+        self.shared_mean[:, LEVEL] += common
+        self.offset += moves - common * (1 + self.loading[:, :, LEVEL])
 
-    def remove_column(self, column: int) -> None:
-        """The arms first stop leaning on its shared coefficient, which leaves their doubt whole."""
-        entry, size = LEVEL + column, self.shared_mean.shape[1]
-        kept = np.arange(size) != entry
-        transition = np.tile(np.diag(kept * 1.0), (len(self.shared_mean), 1, 1))
-        shift = np.zeros_like(self.shared_mean)
-        self.drift_shared(transition, shift, noise=shift + ~kept)
-        self.shared_mean = _shrink(self.shared_mean, entry, 1)
-        self.shared_covariance = _shrink(self.shared_covariance, entry, 1, 2)
-        self.offset = _shrink(self.offset, column, 2)
-        self.loading = _shrink(_shrink(self.loading, column, 2), entry, 3)
-        self.residual = _shrink(self.residual, column, 2, 3)
-
-    def map_intercepts(self, arms: Ints, shifts: Floats, scales: Floats) -> None:
-        """For each of `arms`, level + intercept becomes shift + scale * (level + intercept)."""
-        self.offset[:, arms, 0] = shifts + scales * self.offset[:, arms, 0]
-        self.loading[:, :, 0][:, arms] *= scales[:, None]
-        self.loading[:, arms, 0, LEVEL] += scales - 1
-        self.residual[:, :, 0][:, arms] *= scales[:, None]
-        self.residual[..., 0][:, arms] *= scales[:, None]
+    def map_logits(self, arms: Ints, design: Floats, shifts: Floats, scales: Floats) -> None:
+        """For each of `arms`, the logit becomes shift + scale * logit."""
+        self.offset[:, arms] = shifts + scales * self.offset[:, arms]
+        whole = scales[:, None] * (self.loading[:, arms] + design[arms])
+        self.loading[:, arms] = whole - design[arms]
+        self.residual[:, arms] *= scales**2
 
     def copy_particles(self, sources: Ints, targets: Ints) -> None:
         for block in self.blocks:
@@ -106,28 +93,9 @@ class Gaussians:
         move_shared(self.blocks, transition, shift, noise)
 
     def _common_loading(self) -> Floats:
-        """The mean loading of the arms' intercepts, in which the best-known arms count most."""
-        precision = 1.0 / self.residual[:, None, :, 0, 0]
-        common: Floats = (precision @ self.loading[:, :, 0])[:, 0] / np.maximum(
+        """The mean loading of the arms, in which the best-known count most."""
+        precision = 1.0 / self.residual[:, None]
+        common: Floats = (precision @ self.loading)[:, 0] / np.maximum(
             precision.sum(axis=2), _JITTER
         )
         return common
-
-
-def _grow(array: Floats, *axes: int) -> Floats:
-    """With a zero at the end of each of those axes. `np.pad` takes ten times as long."""
-    grown = np.zeros([length + (axis in axes) for axis, length in enumerate(array.shape)])
-    grown[tuple(map(slice, array.shape))] = array
-    return grown
-
-
-def _shrink(array: Floats, index: int, *axes: int) -> Floats:
-    for axis in axes:
-        array = np.delete(array, index, axis)
-    return np.ascontiguousarray(array)
-
-
-def _diagonal(matrices: Floats) -> Floats:
-    """A view that can be written to."""
-    view: Floats = np.einsum("...ii->...i", matrices)
-    return view

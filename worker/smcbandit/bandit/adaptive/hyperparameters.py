@@ -1,4 +1,5 @@
-"""What the particles range over: how far apart the arms lie, and how fast they change."""
+"""What the particles range over: how far apart the arms lie, how fast they change, and how much
+their clicks clump."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,13 +7,13 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Bools, Floats, Ints, grown
 from smcbandit.bandit.adaptive.prior import Prior
 from smcbandit.bandit.adaptive.watchers import NO_ARM
 from smcbandit.bandit.spreads import redraw_spread
 from smcbandit.smc.moves import wander
 
-# The spreads' move is approximate under drift, and without a bound its error can feed on itself.
+# The spread's move is approximate under drift, and without a bound its error can feed on itself.
 WIDEST_SCORE = 3.0
 
 
@@ -21,10 +22,11 @@ class Hyperparameters:
     """Each particle's values, as standard scores under their priors."""
 
     prior: Prior
-    spread_scores: Floats  # (particles, 2): arm, context
-    rate_scores: Floats  # (particles, 3): arm drift, level drift, jumps
+    spread_scores: Floats  # (particles,)
+    rate_scores: Floats  # (particles, 4): arm drift, level drift, jumps, dispersion
     jump_variance: Floats  # (particles, arms): what is left of the width that a jump added
     jumped_arms: Ints  # (particles,): the arm that last jumped alone
+    new_jumps: Floats  # (particles, arms): 1 where an arm has jumped since `take_jumps` gave it
 
     @classmethod
     def from_prior(cls, rng: np.random.Generator, num_particles: int, prior: Prior) -> Self:
@@ -33,19 +35,16 @@ class Hyperparameters:
         scores = rng.permuted(np.tile(quantiles[:, None], 5), axis=0)
         return cls(
             prior,
-            scores[:, :2].copy(),
-            scores[:, 2:].copy(),
-            np.zeros((num_particles, 0)),
-            np.full(num_particles, NO_ARM),
+            spread_scores=scores[:, 0].copy(),
+            rate_scores=scores[:, 1:].copy(),
+            jump_variance=np.zeros((num_particles, 0)),
+            jumped_arms=np.full(num_particles, NO_ARM),
+            new_jumps=np.zeros((num_particles, 0)),
         )
 
     @property
     def arm_spread(self) -> Floats:
-        return self.prior.arm_spread.at(self.spread_scores[:, 0])
-
-    @property
-    def context_spread(self) -> Floats:
-        return self.prior.context_spread.at(self.spread_scores[:, 1])
+        return self.prior.arm_spread.at(self.spread_scores)
 
     @property
     def arm_drift(self) -> Floats:
@@ -64,37 +63,43 @@ class Hyperparameters:
     def jump_rate(self) -> Floats:
         return self.prior.jump_rate.at(self.rate_scores[:, 2])
 
-    def arm_variance(self, num_columns: int) -> Floats:
-        """(particles, arms, columns): each arm coefficient's variance had there been no data."""
-        variance = np.empty((*self.jump_variance.shape, num_columns))
-        variance[:] = self.context_spread[:, None, None] ** 2
-        variance[:, :, 0] = self.arm_spread[:, None] ** 2 + self.jump_variance
-        return variance
+    @property
+    def dispersion(self) -> Floats:
+        """The clicks' variance, as a multiple of the binomial's."""
+        return 1 + self.prior.excess_dispersion.at(self.rate_scores[:, 3])
+
+    @property
+    def arm_variance(self) -> Floats:
+        """(particles, arms): each arm's variance had there been no data."""
+        return self.arm_spread[:, None] ** 2 + self.jump_variance
 
     def add_arm(self) -> None:
-        self.jump_variance = np.column_stack([self.jump_variance, np.zeros(len(self.jumped_arms))])
+        self.jump_variance = grown(self.jump_variance, axis=1)
+        self.new_jumps = grown(self.new_jumps, axis=1)
 
     def remove_arm(self, arm: int) -> None:
         self.jump_variance = np.delete(self.jump_variance, arm, axis=1)
+        self.new_jumps = np.delete(self.new_jumps, arm, axis=1)
         jumped = self.jumped_arms
         self.jumped_arms = np.where(jumped == arm, NO_ARM, jumped - (jumped > arm))
 
+    def take_jumps(self, weights: Floats) -> Bools:
+        """The arms that have more likely than not jumped, since this last gave them."""
+        has_jumped: Bools = weights @ self.new_jumps > 0.5
+        self.new_jumps[:, has_jumped] = 0.0
+        return has_jumped
+
     def copy_particles(self, sources: Ints, targets: Ints) -> None:
-        for values in (self.spread_scores, self.rate_scores, self.jump_variance, self.jumped_arms):
+        scores = self.spread_scores, self.rate_scores
+        for values in (*scores, self.jump_variance, self.jumped_arms, self.new_jumps):
             values[targets] = values.take(sources, axis=0)
 
     def wander_rates(self, rng: np.random.Generator, days: float) -> None:
         correlation = float(np.exp(-days / self.prior.wander_days - 1 / self.prior.wander_rounds))
         self.rate_scores = wander(rng, self.rate_scores, correlation)
 
-    def redraw_spreads(self, rng: np.random.Generator, effects: Floats) -> None:
-        """Moves both spreads given `effects`, one (arms, columns) draw for each particle."""
-        intercepts, slopes = effects[:, :, 0], effects[:, :, 1:].reshape(len(effects), -1)
-        prior, (of_arms, of_contexts) = self.prior, self.spread_scores.T
-        moved = np.column_stack(
-            [
-                redraw_spread(rng, of_arms, prior.arm_spread, intercepts, self.jump_variance),
-                redraw_spread(rng, of_contexts, prior.context_spread, slopes, 0.0),
-            ]
-        )
-        self.spread_scores = np.where(moved <= WIDEST_SCORE, moved, self.spread_scores)
+    def redraw_spread(self, rng: np.random.Generator, intercepts: Floats) -> None:
+        """Given one draw of the arms' `intercepts` for each particle."""
+        scores = self.spread_scores
+        moved = redraw_spread(rng, scores, self.prior.arm_spread, intercepts, self.jump_variance)
+        self.spread_scores = np.where(moved <= WIDEST_SCORE, moved, scores)

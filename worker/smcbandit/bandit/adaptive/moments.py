@@ -1,4 +1,4 @@
-"""The posterior of one logit, from a binomial count and each particle's normal prior.
+"""The posterior of one logit, from each particle's binomial count and normal prior.
 
 Every loop runs over the particles without a branch, so that it vectorises.
 """
@@ -18,7 +18,7 @@ _FLAT_WEIGHTS = _WEIGHTS * np.exp(_NODES**2 / 2)
 
 @kernel
 def match_moments(
-    mean: Floats, variance: Floats, exposure: float, clicks: float
+    mean: Floats, variance: Floats, exposure: Floats, clicks: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The posterior means and variances, and the count's log marginal likelihoods.
 
@@ -34,8 +34,8 @@ def match_moments(
         for p in indices(len(mean)):
             shift = width[p] * node
             odds, bend = exp(shift), 0.5 * precision[p] * shift * shift
-            above = exp(tilt[p] * shift - bend - exposure * log(miss[p] + rate[p] * odds))
-            below = exp(-tilt[p] * shift - bend - exposure * log(miss[p] + rate[p] / odds))
+            above = exp(tilt[p] * shift - bend - exposure[p] * log(miss[p] + rate[p] * odds))
+            below = exp(-tilt[p] * shift - bend - exposure[p] * log(miss[p] + rate[p] / odds))
             mass[p] += weight * (above + below)
             first[p] += weight * (above - below) * shift
             second[p] += weight * (above + below) * shift * shift
@@ -44,7 +44,9 @@ def match_moments(
     for p in indices(len(mean)):
         softplus = max(mode[p], 0.0) - log(max(rate[p], miss[p]))
         peak = (
-            clicks * mode[p] - exposure * softplus - 0.5 * precision[p] * (mode[p] - mean[p]) ** 2
+            clicks[p] * mode[p]
+            - exposure[p] * softplus
+            - 0.5 * precision[p] * (mode[p] - mean[p]) ** 2
         )
         log_likelihood[p] = peak + log(mass[p] * width[p] * math.sqrt(precision[p] / math.tau))
     first /= mass
@@ -53,7 +55,7 @@ def match_moments(
 
 @kernel
 def _find_mode(
-    mean: Floats, precision: Floats, exposure: float, clicks: float
+    mean: Floats, precision: Floats, exposure: Floats, clicks: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Newton's method, kept inside a bracket because it overshoots on a large count.
 
@@ -70,8 +72,8 @@ def _find_mode(
         unsettled = 0
         for p in indices(len(mean)):
             mode, gap = modes[p], modes[p] - mean[p]
-            slope = clicks - exposure * rates[p] - gap * precision[p]
-            curvature = exposure * rates[p] * misses[p] + precision[p]
+            slope = clicks[p] - exposure[p] * rates[p] - gap * precision[p]
+            curvature = exposure[p] * rates[p] * misses[p] + precision[p]
             low = max(lows[p], mode if slope > 0 else -math.inf)
             high = min(highs[p], math.inf if slope > 0 else mode)
             moved = mode + min(max(slope / curvature, -2.0 - abs(gap)), 2.0 + abs(gap))

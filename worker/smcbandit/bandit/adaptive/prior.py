@@ -11,23 +11,29 @@ class Prior:
 
     level_mean: float = -4.0  # a CTR of 1.8%
     level_sd: float = 2.0
-    shared_context_sd: float = 0.5
     shared_context_drift: float = 0.1  # as a share of the level's drift
     cycle_sd: float = 0.2  # of each of the daily cycle's two amplitudes
     cycle_memory_days: float = 60.0
     jump_sd: float = 0.5
     # Wide, so that a collapse of every arm's rate is not mistaken for a change in their order.
     level_jump_sd: float = 1.5
+    # What an arm's jump adds to its context effects' variance: shared, own, in spreads squared.
+    context_jump: tuple[float, float] = (1.0, 20.0)
+    # With an arm's age, and with its airtime.
+    wear_means: tuple[float, float] = (0.0, -0.03)
+    wear_sds: tuple[float, float] = (0.1, 0.14)
 
     arm_spread: LogNormal = LogNormal(0.25, 0.7)
+    shared_context_spread: LogNormal = LogNormal(0.35, 0.7)  # this and the next, of each feature
     context_spread: LogNormal = LogNormal(0.06, 1.3)
     arm_drift: LogNormal = LogNormal(0.06, 1.3)  # standard deviation gained in one day
-    level_drift: LogNormal = LogNormal(0.05, 1.7)  # beside the daily cycle
+    level_drift: LogNormal = LogNormal(0.04, 1.3)  # beside the daily cycle
     jump_rate: LogNormal = LogNormal(1 / 60, 1.4)  # jumps a day, of each kind
+    excess_dispersion: LogNormal = LogNormal(0.3, 1.5)  # beyond the binomial's 1
 
     # The rates forget their value over this many days, or this many rounds of evidence.
     wander_days: float = 100.0
-    wander_rounds: float = 1000.0
+    wander_rounds: float = 200.0
 
 
 DEFAULT_PRIOR = Prior()

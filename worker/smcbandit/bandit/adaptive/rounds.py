@@ -12,7 +12,7 @@ ROUND_CLICKS = 24.0
 LONGEST_ROUND_MS = DAY_MS // 24
 LONGEST_COLD_ROUND_MS = 7 * DAY_MS
 # A campaign that fills rounds faster than this also changes faster than priors in days expect.
-_LEAST_AGEING_MS = 300_000
+_LEAST_AGEING_MS = 600_000
 _REFIT_GROWTH = 1.25
 
 
@@ -42,11 +42,18 @@ class Round:
             expected_ctr = (self.clicks + 1) / (self.exposure + 2)
         return Round(now_ms, expected_ctr)
 
-    def wants_refit(self) -> bool:
-        """While cold, early sites were fitted far from the truth. Refits thin out geometrically."""
+    def add(self, exposure: float, clicks: float) -> bool:
+        """Returns whether to refit all the sites, which while cold were fitted far from the truth.
+
+        Refits thin out geometrically.
+        """
+        self.exposure += exposure
+        self.clicks += clicks
         exposure, clicks = self.refitted_at
         grown = self.exposure > _REFIT_GROWTH * exposure or self.clicks > _REFIT_GROWTH * clicks
-        return self.expected_ctr is None and grown
+        if wants_refit := self.expected_ctr is None and grown:
+            self.refitted_at = self.exposure, self.clicks
+        return wants_refit
 
     def _has_evidence(self) -> bool:
         # Clicks that fail to come are evidence too.

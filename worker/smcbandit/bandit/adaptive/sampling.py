@@ -1,55 +1,44 @@
-"""Turns standard normal noise into draws of the coefficients."""
+"""Turns standard normal noise into draws of the level and the arms' intercepts."""
 
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
-from smcbandit.bandit.adaptive.lanes import Blocks
-from smcbandit.bandit.adaptive.matrices import cholesky
+from smcbandit.bandit.adaptive.gaussians import LEVEL, SHARED_SIZE
+from smcbandit.bandit.adaptive.transition import Blocks
 from smcbandit.smc.compiled import inlined, kernel
-
-
-def draw_coefficients(blocks: Blocks, particles: Ints, noise: Floats) -> Floats:
-    """One draw from each of `particles`, which are best given in runs.
-
-    `noise` is (draws, shared block + arms * columns), and best in Fortran order. The result is
-    (draws, 1 + arms, columns): the shared coefficients, then each arm's own.
-    """
-    return _draw(blocks, particles, np.ascontiguousarray(noise.T)).transpose(2, 0, 1)
+from smcbandit.smc.matrices import cholesky
 
 
 @kernel
-def _draw(blocks: Blocks, particles: Ints, noise: Floats) -> Floats:
-    """Draws are the last axis here, so that each loop over a particle's run is vectorised."""
+def draw_intercepts(blocks: Blocks, design: Floats, particles: Ints, noise: Floats) -> Floats:
+    """One draw from each of `particles`, which are best given in runs.
+
+    `noise` is (shared + arms, draws), and the result is (1 + arms, draws): the level, and then the
+    rest of each arm's logit. With draws as the last axis, each loop over a run is vectorised.
+    """
     shared_mean, shared_covariance, offset, loading, residual = blocks
-    _, num_arms, num_columns, size = loading.shape
-    shared = np.zeros((size, len(particles)))
-    draws = np.zeros(((1 + num_arms) * num_columns, len(particles)))
-    shared_root, arm_root = np.zeros((size, size)), np.zeros((num_columns, num_columns))
+    shared, root = np.zeros((SHARED_SIZE, len(particles))), np.zeros((SHARED_SIZE, SHARED_SIZE))
+    draws = np.zeros((1 + len(design), len(particles)))
     end = 0
     while end < len(particles):
         start, particle = end, particles[end]
         while end < len(particles) and particles[end] == particle:
             end += 1
         run = np.uint64(start), np.uint64(end)  # unsigned indices need no check for wrapping
-        cholesky(shared_covariance[particle], shared_root)
-        for i in range(size):
+        cholesky(shared_covariance[particle], root)
+        for i in range(SHARED_SIZE):
             _add_constant(shared, i, shared_mean[particle, i], run)
             for j in range(i + 1):
-                _add_scaled(shared, i, shared_root[i, j], noise, j, run)
-        for arm in range(num_arms):
-            cholesky(residual[particle, arm], arm_root)
-            for i in range(num_columns):
-                own = (1 + arm) * num_columns + i
-                _add_constant(draws, own, offset[particle, arm, i], run)
-                for j in range(size):
-                    _add_scaled(draws, own, loading[particle, arm, i, j], shared, j, run)
-                for j in range(i + 1):
-                    _add_scaled(
-                        draws, own, arm_root[i, j], noise, size + arm * num_columns + j, run
-                    )
-    for i in range(num_columns):
-        _add_scaled(draws, i, 1.0, shared, size - num_columns + i, (np.uint64(0), np.uint64(end)))
-    return draws.reshape(1 + num_arms, num_columns, len(particles))
+                _add_scaled(shared, i, root[i, j], noise, j, run)
+        _add_scaled(draws, 0, 1.0, shared, LEVEL, run)
+        for arm in range(len(design)):
+            _add_constant(draws, 1 + arm, offset[particle, arm], run)
+            for j in range(SHARED_SIZE):
+                leaning = loading[particle, arm, j] + design[arm, j] - (j == LEVEL)
+                _add_scaled(draws, 1 + arm, leaning, shared, j, run)
+            own_sd = np.sqrt(residual[particle, arm])
+            _add_scaled(draws, 1 + arm, own_sd, noise, SHARED_SIZE + arm, run)
+    return draws
 
 
 @inlined

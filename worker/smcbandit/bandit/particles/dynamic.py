@@ -16,6 +16,7 @@ from smcbandit.bandit.particles.evidence import Evidence
 from smcbandit.bandit.particles.filter import ParticleFilter
 from smcbandit.bandit.particles.history import History
 from smcbandit.bandit.particles.restrictions import HARD, Restriction, log_factor
+from smcbandit.serving.rows import Rows
 from smcbandit.smc.gaussian import Gaussian, move_like
 from smcbandit.wire.priors import Mixture
 from smcbandit.wire.spec import Spec
@@ -45,13 +46,13 @@ class DynamicFilter(ParticleFilter):
     def fading(self) -> float:
         return 24 * (self.drift / self.arm_spread.median) ** 2
 
-    def add_column(self, feature: str) -> None:
+    def add_column(self, feature: str, is_level: bool) -> None:
         self._end_round()
-        super().add_column(feature)
+        super().add_column(feature, is_level)
 
-    def remove_column(self, column: int) -> None:
+    def remove_columns(self, columns: Ints) -> None:
         self._end_round()
-        super().remove_column(column)
+        super().remove_columns(columns)
 
     def add_arm(self, prior: Mixture | None) -> None:
         self._end_round()
@@ -66,7 +67,7 @@ class DynamicFilter(ParticleFilter):
         super().constrain(rules)
 
     def step(
-        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+        self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, shortest_round_ms: int
     ) -> None:
         if self.round_started_ms is None:
             self.round_started_ms = now_ms

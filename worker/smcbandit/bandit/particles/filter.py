@@ -14,17 +14,20 @@ from smcbandit.bandit.particles.cloud import Cloud, ColumnPrior
 from smcbandit.bandit.particles.evidence import Evidence
 from smcbandit.bandit.particles.history import History
 from smcbandit.bandit.particles.restrictions import HARD, Restriction, log_factor, without_arm
-from smcbandit.bandit.posterior import Diagnostics, prior_as_count
+from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.bandit.spreads import LogNormal
+from smcbandit.serving.rows import Rows
 from smcbandit.smc.resampling import systematic
 from smcbandit.smc.tempering import next_increment
 from smcbandit.smc.weights import effective_sample_size, normalise
-from smcbandit.wire.priors import Mixture
+from smcbandit.wire.decisions import Importance
+from smcbandit.wire.priors import Mixture, pseudo_counts
 from smcbandit.wire.spec import Link, Spec
 
 PARTICLES = 1000
 ESS_THRESHOLD = 0.5
-FEATURE_SPREAD = LogNormal(0.15, 1.0)
+FEATURE_SD, FEATURE_SPREAD = 0.5, LogNormal(0.15, 1.0)
+MOST_LEVELS = 64  # every count and every particle has every column
 _MAX_STAGES = 500
 
 
@@ -67,6 +70,10 @@ class ParticleFilter(ABC):
     def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
         return 8 * (num_arms + 2) * num_columns * (spec.particles or PARTICLES)
 
+    @staticmethod
+    def most_levels(num_arms: int) -> int:
+        return MOST_LEVELS
+
     @property
     def arm_spread(self) -> LogNormal:
         return self.cloud.priors[0].spread
@@ -75,22 +82,24 @@ class ParticleFilter(ABC):
     def weights(self) -> Floats:
         return normalise(self.log_weights)
 
-    def add_column(self, feature: str) -> None:
+    def add_column(self, feature: str, is_level: bool) -> None:
         self.cloud.add_column(self.rng, self.feature_priors.get(feature, self.usual_prior))
         self.history = self.history.with_column()
 
-    def remove_column(self, column: int) -> None:
-        self.cloud.remove_column(column)
-        self.history = self.history.without_column(column)
-        self.rules = [
-            rule._replace(column=rule.column - (rule.column > column)) for rule in self.rules
-        ]
+    def remove_columns(self, columns: Ints) -> None:
+        for column in sorted(columns.tolist(), reverse=True):
+            self.cloud.remove_column(column)
+            self.history = self.history.without_column(column)
+            self.rules = [
+                rule._replace(column=rule.column - (rule.column > column)) for rule in self.rules
+            ]
 
     def add_arm(self, prior: Mixture | None) -> None:
         self.cloud.add_arm(self.rng)
         if prior:
             _, num_arms, num_columns = self.cloud.effects.shape
-            self.absorb(*prior_as_count(prior, num_arms - 1, num_columns))
+            average_visitor, counts = np.eye(1, num_columns), np.array([pseudo_counts(prior)])
+            self.absorb(np.array([num_arms - 1]), average_visitor, counts)
 
     def remove_arm(self, arm: int) -> None:
         self.cloud.effects = np.delete(self.cloud.effects, arm, axis=1)
@@ -114,10 +123,10 @@ class ParticleFilter(ABC):
             raise ValueError("the hard constraints cannot all hold at once")
 
     def step(
-        self, now_ms: int, arms: Ints, rows: Floats, counts: Floats, shortest_round_ms: int
+        self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, shortest_round_ms: int
     ) -> None:
         if len(arms):
-            self.absorb(arms, rows, counts)
+            self.absorb(arms, rows.dense(len(self.cloud.priors)), counts)
         self.steps += 1
 
     def absorb(self, arms: Ints, rows: Floats, counts: Floats) -> None:
@@ -175,20 +184,28 @@ class ParticleFilter(ABC):
             if taken == 1.0:
                 return
 
-    def draws(self) -> Floats:
-        return self._coefficients(systematic(self.weights, max(2048, len(self.weights)), 0.5))
+    def means(self) -> Floats:
+        weights, cloud = self.weights, self.cloud
+        return np.vstack([weights @ cloud.shared, np.tensordot(weights, cloud.effects, 1)]).T
 
-    def sample(self, rng: np.random.Generator) -> Floats:
-        chosen: Floats = self._coefficients(systematic(self.weights, 1, rng.random()))[0]
+    def draws(self, columns: Ints) -> Floats:
+        particles = systematic(self.weights, max(2048, len(self.weights)), 0.5)
+        return self._coefficients(particles, columns)
+
+    def sample(self, rng: np.random.Generator, columns: Ints) -> Floats:
+        chosen: Floats = self._coefficients(systematic(self.weights, 1, rng.random()), columns)[0]
         return chosen
+
+    def importances(self) -> dict[str, Importance]:
+        return {}
 
     def diagnostics(self) -> Diagnostics:
         ess = effective_sample_size(self.weights)
         return Diagnostics(ess, len(self.log_weights), self.steps, self.resamples)
 
-    def _coefficients(self, particles: Ints) -> Floats:
+    def _coefficients(self, particles: Ints, columns: Ints) -> Floats:
         shared, effects = self.cloud.shared[particles], self.cloud.effects[particles]
-        return np.concatenate([shared[:, None], effects], axis=1)
+        return np.concatenate([shared[:, None], effects], axis=1)[:, :, columns]
 
 
 def _column_priors(spec: Spec, per_logit: float) -> tuple[ColumnPrior, ColumnPrior, ColumnPrior]:
@@ -202,7 +219,7 @@ def _column_priors(spec: Spec, per_logit: float) -> tuple[ColumnPrior, ColumnPri
     stated, usual = spec.intercept_mean, DEFAULT_PRIOR
     level_mean = per_logit * usual.level_mean if stated is None else stated
     level_sd = spec.coefficient_sd or per_logit * usual.level_sd
-    feature_sd = spec.coefficient_sd or per_logit * usual.shared_context_sd
+    feature_sd = spec.coefficient_sd or per_logit * FEATURE_SD
     return (
         prior(level_mean, level_sd, usual.arm_spread),
         prior(0.0, feature_sd, FEATURE_SPREAD),

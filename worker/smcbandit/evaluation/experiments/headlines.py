@@ -10,6 +10,7 @@ from smcbandit.bandit.beta import BetaModel
 from smcbandit.evaluation.jobs import Runner, Size
 from smcbandit.evaluation.plots import panels, standard_error
 from smcbandit.evaluation.report import Report
+from smcbandit.serving.rows import Rows
 
 FLAT = np.array([[1.0, 1.0], [1.0, 1.0]])  # each headline's alpha and beta
 EDITORS = np.array([[9.0, 20.0], [4.0, 20.0]])
@@ -26,12 +27,12 @@ def serve(rng: np.random.Generator, rates: Floats, priors: Floats, views: int) -
     components = np.column_stack([np.ones(rates.size), np.tile(priors, (len(rates), 1))])
     model = BetaModel(components[:, None], np.zeros((rates.size, 2)))
     firsts, ones = np.arange(0, rates.size, 2), np.ones(len(rates))
-    served = np.empty((len(rates), views))
+    served, intercept = np.empty((len(rates), views)), np.zeros(1, np.int64)
     for view in range(views):
-        arms = firsts + model.sample(rng)[1:].reshape(-1, 2).argmax(axis=1)
+        arms = firsts + model.sample(rng, intercept)[1:].reshape(-1, 2).argmax(axis=1)
         served[:, view] = rates.flat[arms]
         counts = np.column_stack([ones, rng.random(len(rates)) < served[:, view]])
-        model.step(view, arms, ones[:, None], counts, shortest_round_ms=0)
+        model.step(view, arms, Rows.blank(len(arms)), counts, shortest_round_ms=0)
     return served
 
 

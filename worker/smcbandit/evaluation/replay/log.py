@@ -17,6 +17,7 @@ from smcbandit.wire.spec import Feature
 
 _UNTIMED_STEP_MS = 1000
 _LIMITS = Limits()
+_MOST_LEVELS = 64  # the baselines and the paper's models take every column of every row
 
 
 @dataclass
@@ -107,8 +108,8 @@ class _Reader:
             raise ValueError(
                 f"{row.place}: is {name} {level!r} the same as {first!r}? Spell it one way"
             )
-        if len(known) > (limit := _LIMITS.levels_per_feature):
+        if len(known) > _MOST_LEVELS:
             raise ValueError(
-                f"{row.place}: {name} has more than {limit} levels, which is the limit"
+                f"{row.place}: {name} has more than {_MOST_LEVELS} levels, which is the limit"
             )
         return level or None

@@ -35,7 +35,7 @@ def walk(log: Log, make_policy: PolicyMaker, method: Method, batch: int, seed: i
         part = slice(start, start + batch)
         arms = log.arms[part]
         contexts, context_of = np.unique(log.contexts[part], return_inverse=True)
-        encoded = encoder.rows([log.segments[context] for context in contexts])
+        encoded = np.array([encoder.row(log.segments[context]) for context in contexts])
         rows, row_of = np.unique(encoded, axis=0, return_inverse=True)
         row_of = row_of.ravel()[context_of]
         chances = policy.probabilities(rows)[row_of]

@@ -10,7 +10,7 @@ from smcbandit.service.metrics.report import PartitionReport
 from smcbandit.stream.values import CampaignStats
 from smcbandit.wire.decisions import Arm
 
-_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM = 13, 9
+_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM = 14, 9
 
 
 class ListedCampaign(NamedTuple):
@@ -60,6 +60,9 @@ def campaign_metrics(shown: Sequence[ListedCampaign]) -> Iterator[Metric]:
     yield each("effective_sample_size", "Of the particles.", of_filter("effective_sample_size"))
     yield each("particles", "The filter's particles.", of_filter("particles"))
     yield each("learned_drift", "How far an arm's logit wanders in a day.", of_filter("drift"))
+    yield each(
+        "learned_dispersion_ratio", "Clicks' variance over a binomial's.", of_filter("dispersion")
+    )
     yield gained("filter_steps_total", "Filter steps taken.", "steps")
     yield gained("resamples_total", "Times that the particles were resampled.", "resamples")
     yield each("lift_ratio", "The gain over the holdout.", of_lift("estimate"))

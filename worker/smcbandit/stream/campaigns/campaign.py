@@ -18,6 +18,7 @@ from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
 from smcbandit.stream.campaigns.levels import LevelAges
 from smcbandit.stream.campaigns.lift import Comparison
+from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
 from smcbandit.stream.values import CampaignStats, DecisionDraft
 from smcbandit.wire.decisions import UNSERVED_STATUSES, Decision, Status
@@ -116,6 +117,10 @@ class Campaign:
     @property
     def model_bytes(self) -> int:
         return self._bandit.num_bytes
+
+    @property
+    def most_levels(self) -> int:
+        return self._bandit.most_levels
 
     @property
     def num_segments(self) -> int:
@@ -224,7 +229,7 @@ class Campaign:
         self._arms.records[arm_id].clicks += 1
         self._arms.records[arm_id].delays.add(delay_ms)
         if in_holdout is not None:
-            self._comparison.group(in_holdout).add_click(self._arms.terms[arm_id].value)
+            self._comparison.add_click(self._arms.terms[arm_id].value, in_holdout)
 
     # Learning
 
@@ -326,12 +331,15 @@ class Campaign:
         return arms
 
     @command
+    def drop_rarest_levels(self, feature: str) -> None:
+        self._bandit.remove_levels(self._bandit.rarest_levels(feature))
+
+    @command
     def _forget(self, arms: list[str], now_ms: int, since_ms: int) -> None:
         for name in arms:
             self._bandit.remove_arm(name)
             del self._arms.records[name]
-        for feature, level in self._levels.sweep(self.encoder, now_ms, since_ms):
-            self._bandit.remove_level(feature, level)
+        self._bandit.remove_levels(self._levels.sweep(self.encoder, now_ms, since_ms))
         self._restate()
 
     @command
@@ -387,15 +395,18 @@ class Campaign:
 
     def _draft(self) -> DecisionDraft:
         summary, is_served = self.summarise(), self.status not in UNSERVED_STATUSES
+        scoring = summary.scoring if is_served else Scoring(summary.scoring.features)
         return DecisionDraft(
             status=self.status,
             holdout_share=self.holdout_share,
             allocation=summary.allocation if is_served else {},
             arms=self._arms.describe(summary),
-            segments=summary.segments if is_served else [],
-            features=self.encoder.encodings(),
+            segments=scoring.segments,
+            features=scoring.features,
             timezone=self.spec.timezone,
-            draws=summary.draws if is_served else None,
+            draws=scoring.draws,
+            effects=scoring.effects,
+            importance=summary.importance,
             winner=self._arms.winner,
             expected_loss=summary.expected_loss,
             lift=self._comparison.lift(self.spec.holdout),

@@ -9,12 +9,10 @@ from smcbandit.bandit.posterior import Estimate, estimates
 from smcbandit.bandit.state import BanditState
 from smcbandit.bandit.view import PosteriorView
 from smcbandit.serving.bounds import bounded, evenly
-from smcbandit.serving.draws import pack
 from smcbandit.serving.terms import Terms
+from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.values import DecisionDraft
-from smcbandit.wire.decisions import SERVED_STATES, Allocation, Draws, SegmentAllocation
-
-_MAX_SEGMENTS = 16
+from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
 
 
 class PosteriorSummary(NamedTuple):
@@ -23,12 +21,12 @@ class PosteriorSummary(NamedTuple):
     leader: str | None
     expected_loss: float
     allocation: Allocation
-    segments: list[SegmentAllocation]  # the busiest contexts
-    draws: Draws | None
+    scoring: Scoring
+    importance: dict[str, Importance]
 
     @classmethod
     def empty(cls) -> "PosteriorSummary":
-        return cls({}, {}, None, 0.0, {}, [], None)
+        return cls({}, {}, None, 0.0, {}, Scoring(), {})
 
     @classmethod
     def of(cls, bandit: BanditState, terms: Mapping[str, Terms]) -> "PosteriorSummary":
@@ -36,15 +34,13 @@ class PosteriorSummary(NamedTuple):
             return cls.empty()
         view = PosteriorView(bandit, terms, bandit.spec.end_ms)
         rates = view.rates(*view.traffic)
-        busiest = bandit.traffic.busiest(_MAX_SEGMENTS) if bandit.encoder.num_columns > 1 else []
-        shares = map(view.by_arm, view.allocate(bandit.encoder.rows(busiest)) if busiest else ())
         return cls(
             dict(zip(bandit.arms, estimates(rates), strict=True)),
             view.by_arm(view.probability_best(rates)),
             *view.leader(rates),
             view.allocation(*view.traffic),
-            list(map(SegmentAllocation, map(dict, busiest), shares)),
-            pack(view.served, view.merits[:, 1:]) if len(view.served) > 1 else None,
+            Scoring.of(bandit, view),
+            bandit.model.importances(),
         )
 
     def fallback(self, terms: Mapping[str, Terms]) -> "PosteriorSummary":
@@ -59,7 +55,9 @@ class PosteriorSummary(NamedTuple):
         floors, caps = [own.floor for own in served.values()], [own.cap for own in served.values()]
         allocation = dict(zip(served, bounded(wins, floors, caps), strict=True))
         leader = max(allocation, key=allocation.__getitem__, default=None)
-        return self._replace(leader=leader, allocation=allocation, segments=[], draws=None)
+        return self._replace(
+            leader=leader, allocation=allocation, scoring=Scoring(self.scoring.features)
+        )
 
 
 def spread(draft: DecisionDraft) -> DecisionDraft:

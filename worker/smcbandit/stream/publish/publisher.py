@@ -150,7 +150,8 @@ def _unnumbered(campaign_id: str, draft: DecisionDraft, through_ms: int) -> Deci
 def _terms(draft: DecisionDraft) -> tuple[object, ...]:
     """What an operator has set, which ad servers should hear of at once."""
     arms = {name: (arm.state, arm.floor, arm.cap, arm.value) for name, arm in draft.arms.items()}
-    return draft.status, draft.holdout_share, arms, draft.features, draft.spec_error
+    features = [(each.name, each.kind) for each in draft.features]
+    return draft.status, draft.holdout_share, arms, features, draft.spec_error
 
 
 def _has_moved(new: DecisionDraft, old: DecisionDraft) -> bool:

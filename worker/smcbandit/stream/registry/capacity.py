@@ -10,7 +10,7 @@ from smcbandit.wire.rejections import Reason, Refusal
 from smcbandit.wire.spec import Spec
 
 # What a campaign takes beside its model's arrays.
-_CAMPAIGN_BYTES, _ARM_BYTES, _SEGMENT_BYTES = 20_000, 2500, 400
+_CAMPAIGN_BYTES, _ARM_BYTES, _COLUMN_BYTES, _SEGMENT_BYTES = 20_000, 2500, 400, 400
 
 
 class Capacity:
@@ -38,11 +38,12 @@ class Capacity:
         return self._check_size(campaign_id, spec, num_arms, columns)
 
     def check_level(
-        self, campaign_id: str, campaign: Campaign, feature: str, level: str
+        self, campaign_id: str, campaign: Campaign, feature: str, level: str = ""
     ) -> MissingCause | None:
         if len(level) > self._limits.id_length:
             return "too_long"
-        if len(campaign.encoder.levels[feature]) >= self._limits.levels_per_feature:
+        most = self._limits.levels_per_feature or campaign.most_levels
+        if len(campaign.encoder.levels[feature]) >= most:
             return "too_many_levels"
         # It leaves room for as many arms again, since a refused arm would cost its impressions.
         size = 2 * len(campaign.arm_ids), campaign.encoder.num_columns + 1
@@ -58,5 +59,5 @@ class Capacity:
 
 def _memory_of(spec: Spec, num_arms: int, num_columns: int) -> int:
     """A checkpoint copies the model, and the last decision may have other draws than the next."""
-    arrays = model_bytes(spec, num_arms, num_columns) + most_packed_bytes(num_arms * num_columns)
-    return 2 * arrays + _CAMPAIGN_BYTES + _ARM_BYTES * num_arms
+    arrays = model_bytes(spec, num_arms, num_columns) + most_packed_bytes(num_arms, num_columns)
+    return 2 * arrays + _CAMPAIGN_BYTES + _ARM_BYTES * num_arms + _COLUMN_BYTES * num_columns

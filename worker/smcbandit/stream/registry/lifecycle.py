@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
+from smcbandit.bandit.state import MAKE_ROOM_MS
 from smcbandit.stream.campaigns.campaign import Campaign
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.registry.registry import CampaignRegistry
@@ -62,10 +63,13 @@ class CampaignLifecycle:
         """Discovered campaigns, idle arms and discovered levels leave, once long unseen."""
         if now_ms < self._swept_ms + _SWEEP_MS:
             return
+        makes_room = self._swept_ms and now_ms // MAKE_ROOM_MS > self._swept_ms // MAKE_ROOM_MS
         self._swept_ms = now_ms
         for campaign_id, campaign in list(self._campaigns.items()):
             if campaign.status not in ("active", "ended"):
                 continue
+            if makes_room:
+                self._registry.make_room_for_levels(campaign_id)
             if campaign.last_seen_ms < now_ms - self._config.limits.idle_time:
                 if not self._catalogue.is_declared(campaign_id):
                     self._registry.remove(campaign_id)

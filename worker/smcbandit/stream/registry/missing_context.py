@@ -7,7 +7,7 @@ from smcbandit.stream.values import MissingCause
 _CAUSES: dict[MissingCause, str] = {
     "wrong_type": "it has the wrong type; change the feature's kind, or the events",
     "too_long": "it is longer than limits.id_length",
-    "too_many_levels": "the feature has limits.levels_per_feature levels already",
+    "too_many_levels": "only the busiest levels are kept; see limits.levels_per_feature",
     "no_room": "there is no room; see limits.model_bytes and limits.memory_bytes",
 }
 WHOLE_CONTEXT = ""  # in place of a feature's name

@@ -115,6 +115,15 @@ class CampaignRegistry:
         self._capacity.measure(campaign_id, campaign)
         return bool(arms)
 
+    def make_room_for_levels(self, campaign_id: str) -> None:
+        """Where a feature can take no more levels, its rarest give way."""
+        campaign = self._campaigns[campaign_id]
+        for feature in sorted(campaign.encoder.discovering):
+            is_full = self._capacity.check_level(campaign_id, campaign, feature)
+            if is_full and campaign.is_learning and campaign.encoder.levels[feature]:
+                campaign.drop_rarest_levels(feature)
+                self._capacity.measure(campaign_id, campaign)
+
     def disown_pending(self) -> None:
         """No model is to learn from the impressions so far, or from their clicks."""
         for campaign_id in self._campaigns:
@@ -200,7 +209,7 @@ class CampaignRegistry:
         self, campaign_id: str, campaign: Campaign, segment: Segment, count: int
     ) -> Segment:
         """Returns the segment without the levels that cannot be added."""
-        for name, level in campaign.encoder.new_levels(segment):
+        for name, level in [(k, str(v)) for k, v in segment if campaign.encoder.is_new_level(k, v)]:
             if cause := self._capacity.check_level(campaign_id, campaign, name, level):
                 self.missing_context.add(campaign_id, name, cause, count)
                 segment = tuple(value for value in segment if value[0] != name)

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from smcbandit.bandit.state import SegmentCount
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
-from smcbandit.smc.resampling import spread_evenly
 from smcbandit.stream.outcomes.ledger import STRIDE_S, Step
 from smcbandit.stream.outcomes.outage_guard import Release
 from smcbandit.stream.registry.registry import CampaignRegistry
-from smcbandit.stream.updates.thinning import is_too_large_to_thin, thin
 
+_MOST_CELLS = 10_000  # that wait for an update, which bounds its time
+_CELL_WORK = 300  # the bytes of a model that cost an update as much as one cell does
 _SLOWEST_CLICKS = 6  # times the last instalment's delay: all but one in 200, for a wide log-normal
 
 
@@ -25,7 +25,6 @@ class PendingCounts:
     since_ms: int
     through_ms: int = 0
     counts: dict[int, tuple[float, int]] = field(default_factory=dict)  # cell: exposure, clicks
-    clicks: int = 0
     pool_for_ms: int = 0
 
 
@@ -62,15 +61,16 @@ class UpdateScheduler:
     def catch_up(self, through_ms: int) -> None:
         """Whatever the time, learns what has waited since then, or would take too long later."""
         for campaign_id, own in list(self._pending.items()):
-            if own.since_ms <= through_ms or is_too_large_to_thin(len(own.counts), own.clicks):
+            if own.since_ms <= through_ms or len(own.counts) > _MOST_CELLS:
                 self._update(campaign_id)
 
     def run(self, now_ms: int, has_time: Callable[[], bool]) -> None:
-        """One update at least, and one each at most. A long wait and a small model go first."""
+        """One update at least, and one each at most. A long wait and little work go first."""
 
         def urgency(campaign_id: str) -> float:
             campaign = self._campaigns[campaign_id]
-            return (now_ms + 1000 - campaign.learned_ms) / (1 + campaign.model_bytes)
+            work = 1 + campaign.model_bytes + _CELL_WORK * len(self._pending[campaign_id].counts)
+            return (now_ms + 1000 - campaign.learned_ms) / work
 
         waiting = filter(self._campaigns.__contains__, self._pending)
         for campaign_id in sorted(waiting, key=urgency, reverse=True):
@@ -104,7 +104,7 @@ class UpdateScheduler:
                     own = self._pending[campaign_id] = PendingCounts(since_ms=step.ts_ms)
                 before = own.counts.get(cell, (0.0, 0))
                 own.counts[cell] = before[0] + exposure, before[1] + clicks
-                own.clicks, own.through_ms = own.clicks + clicks, step.ts_ms
+                own.through_ms = step.ts_ms
                 own.pool_for_ms = instalments_take_ms if campaign_id in flowing else self._window_ms
         for campaign_id in released.keys() & self._campaigns.keys():
             self._campaigns[campaign_id].note_released(released[campaign_id])
@@ -119,6 +119,5 @@ class UpdateScheduler:
             if (cell := self._cells[number]).learns
         ]
         if counts:
-            uniform = spread_evenly(own.through_ms // 1000)
-            campaign.update(own.through_ms, thin(counts, uniform), own.pool_for_ms)
+            campaign.update(own.through_ms, counts, own.pool_for_ms)
         campaign.compare_delays(self._window_ms)

@@ -3,7 +3,7 @@
 import math
 
 from smcbandit.arrays import Floats
-from smcbandit.smc.compiled import indices, inlined, kernel
+from smcbandit.smc.compiled import kernel
 
 
 @kernel
@@ -18,17 +18,6 @@ def cholesky(matrix: Floats, root: Floats) -> None:
                 root[i, i] = math.sqrt(rest) if rest > 1e-13 * matrix[i, i] else 0.0
             else:
                 root[i, j] = rest / root[j, j] if root[j, j] > 0.0 else 0.0
-
-
-@inlined
-def multiply(left: Floats, right: Floats, product: Floats) -> None:
-    for i in indices(left.shape[0]):
-        for j in indices(right.shape[1]):
-            product[i, j] = 0.0
-        for k in indices(left.shape[1]):
-            factor = left[i, k]
-            for j in indices(right.shape[1]):
-                product[i, j] += factor * right[k, j]
 
 
 @kernel

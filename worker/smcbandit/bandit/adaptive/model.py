@@ -1,0 +1,193 @@
+"""The default model: a particle filter over the arms, beside one posterior for context.
+
+Each is given the other's means. So the filter sees one count for each arm, however many contexts
+there were, and a count's context costs only its own columns.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.adaptive.filter import ArmFilter, Logits
+from smcbandit.bandit.adaptive.gaussians import SHARED_SIZE
+from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
+from smcbandit.bandit.adaptive.surges import Surges
+from smcbandit.bandit.contexts.effects import ContextEffects, Step
+from smcbandit.bandit.particles.restrictions import Restriction
+from smcbandit.bandit.posterior import Diagnostics, fixed_noise
+from smcbandit.bandit.spreads import LogNormal
+from smcbandit.serving.rows import Rows
+from smcbandit.smc.compiled import indices, kernel
+from smcbandit.smc.elementary import exp
+from smcbandit.smc.weights import effective_sample_size
+from smcbandit.wire.decisions import Importance
+from smcbandit.wire.priors import Mixture, pseudo_counts
+from smcbandit.wire.spec import Link, Spec
+
+PARTICLES = 64
+# A fit's work for each level grows with the square of the arms.
+_FEWEST_LEVELS, MOST_LEVELS, _MOST_WORK = 256, 65_536, 50_000_000
+
+
+@dataclass(eq=False)
+class AdaptiveModel:
+    link: ClassVar[Link] = "logit"
+
+    filter: ArmFilter
+    contexts: ContextEffects
+    surges: Surges
+    steps: int = 0
+
+    @classmethod
+    def from_spec(cls, spec: Spec, rng: np.random.Generator) -> Self:
+        arms = ArmFilter.from_prior(rng, spec.particles or PARTICLES, DEFAULT_PRIOR)
+        return cls(arms, ContextEffects.empty(DEFAULT_PRIOR), Surges.empty())
+
+    @staticmethod
+    def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
+        a_particle = (SHARED_SIZE + 7) * num_arms + SHARED_SIZE * (SHARED_SIZE + 2)
+        num_groups = min(num_columns - 1, 4 * len(spec.features) + 1)
+        of_contexts = num_columns * (4 * num_arms + 2) * 9 // 8 + num_groups * num_arms**2
+        return 8 * (a_particle * (spec.particles or PARTICLES) + of_contexts)
+
+    @staticmethod
+    def most_levels(num_arms: int) -> int:
+        affordable = _MOST_WORK // ((num_arms + 64) * max(num_arms, 1))
+        return min(max(affordable, _FEWEST_LEVELS), MOST_LEVELS)
+
+    @property
+    def arm_spread(self) -> LogNormal:
+        return self.filter.hyper.prior.arm_spread
+
+    @property
+    def fading(self) -> float:
+        return self.filter.fading
+
+    def add_arm(self, prior: Mixture | None) -> None:
+        self.filter.add_arm(*(pseudo_counts(prior) if prior else (0.0, 0.0)))
+        self.contexts.add_arm()
+        self.surges.add_arm()
+
+    def remove_arm(self, arm: int) -> None:
+        self._refit_contexts()
+        for part in (self.filter, self.contexts, self.surges):
+            part.remove_arm(arm)
+        self._refit_contexts()
+
+    def add_column(self, feature: str, is_level: bool) -> None:
+        self.contexts.add_column(feature, is_level)
+
+    def remove_columns(self, columns: Ints) -> None:
+        self._refit_contexts()
+        self.contexts.remove_columns(columns)
+        self._refit_contexts()
+
+    def constrain(self, rules: list[Restriction]) -> None:
+        raise ValueError("the adaptive model takes no constraints")
+
+    def step(
+        self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, shortest_round_ms: int
+    ) -> None:
+        self.steps += 1
+        days = self.filter.advance(now_ms, shortest_round_ms, is_quiet=not len(arms))
+        weights, hyper = self.filter.weights, self.filter.hyper
+        if days:
+            self.surges.end_round()
+        if days and self.contexts.features:
+            gained = days * float(weights @ hyper.level_drift**2)
+            fading = days * float(weights @ hyper.arm_fading)
+            self.contexts.pass_time(gained, fading, hyper.take_jumps(weights))
+        if len(arms):
+            self._learn(now_ms, arms, rows, counts, weights)
+        elif self.contexts.is_due:
+            self._refit_contexts()
+
+    def adjust(self, arms: Ints, centres: Floats, moves: Floats, scales: Floats) -> None:
+        self.filter.adjust(arms, centres, moves, scales)
+
+    def means(self) -> Floats:
+        return self.contexts.means[: self.contexts.num_columns]
+
+    def draws(self, columns: Ints) -> Floats:
+        return self.draw(columns, fixed_noise(self.noise_size(columns)).T, uniform=0.5)
+
+    def sample(self, rng: np.random.Generator, columns: Ints) -> Floats:
+        noise = rng.standard_normal((self.noise_size(columns), 1))
+        chosen: Floats = self.draw(columns, noise, rng.random())[0]
+        return chosen
+
+    def noise_size(self, columns: Ints) -> int:
+        """How many standard normal values one draw takes."""
+        return self.filter.noise_size + self.contexts.noise_size(columns[1:])
+
+    def draw(self, columns: Ints, noise: Floats, uniform: float) -> Floats:
+        """From `noise` that is (noise_size, draws)."""
+        split = self.filter.noise_size
+        draws = np.empty((1 + self.filter.num_arms, len(columns), noise.shape[1]))
+        draws[:, 0] = self.filter.draw(noise[:split], uniform)
+        if len(columns) > 1:
+            self.contexts.draw(columns[1:], noise[split:], draws)
+        return draws.transpose(2, 0, 1)
+
+    def importances(self) -> dict[str, Importance]:
+        return self.contexts.importances()
+
+    def diagnostics(self) -> Diagnostics:
+        weights, hyper = self.filter.weights, self.filter.hyper
+        return Diagnostics(
+            effective_sample_size(weights),
+            len(weights),
+            self.steps,
+            self.filter.resamples,
+            drift=float(np.exp(weights @ np.log(hyper.arm_drift))),
+            dispersion=float(weights @ hyper.dispersion),
+        )
+
+    def _learn(self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, weights: Floats) -> None:
+        logits, contexts = self.filter.logits(weights), self.contexts
+        offsets, doubts = contexts.predict(arms, rows)
+        dispersion = float(weights @ self.filter.hyper.dispersion)
+        forecast = _forecast(logits, arms, offsets, doubts, counts)
+        if (is_held := self.surges.screen(now_ms, forecast, dispersion)).any():
+            kept, forecast[is_held] = ~is_held[arms], 0.0
+            arms, rows, counts, offsets = arms[kept], rows[kept], counts[kept], offsets[kept]
+        if contexts.features:
+            whole = np.column_stack([counts.max(axis=1), counts[:, 1]]) / dispersion
+            clicks = float(forecast[:, :2].sum(axis=0).max()) / dispersion
+            contexts.add(Step(arms, rows, whole, logits.means[arms] + offsets), clicks)
+            if contexts.is_due:
+                logits = logits._replace(means=logits.means + self._refit_contexts())
+                offsets, _ = contexts.predict(arms, rows)
+        self.filter.absorb(arms, offsets, counts, logits)
+        fitted = _forecast(self.filter.logits(self.filter.weights), arms, offsets, doubts, counts)
+        self.surges.explain(forecast, fitted)
+
+    def _refit_contexts(self) -> Floats | float:
+        """Returns how far that has moved the filter's logits."""
+        if not self.contexts.features:
+            return 0.0
+        common, moves = self.contexts.refit()
+        self.filter.shift(float(common), moves)
+        return moves
+
+
+@kernel
+def _forecast(
+    logits: Logits, arms: Ints, offsets: Floats, doubts: Floats, counts: Floats
+) -> Floats:
+    """(arms, 4): the clicks expected, those seen, the variance of the logit, and the exposure."""
+    forecast = np.zeros((len(logits.means), 4))
+    for row in indices(len(arms)):
+        arm, clicks = arms[row], counts[row, 1]
+        expected = max(counts[row, 0], clicks) / (1 + exp(-logits.means[arm] - offsets[row]))
+        forecast[arm, 0] += expected
+        forecast[arm, 1] += clicks
+        forecast[arm, 2] += expected**2 * doubts[row]
+        forecast[arm, 3] += counts[row, 0]
+    for arm in range(len(forecast)):
+        forecast[arm, 2] = logits.variances[arm] + forecast[arm, 2] / (
+            forecast[arm, 0] ** 2 + 1e-300
+        )
+    return forecast

@@ -1,0 +1,1 @@
+"""The default model's effects of context: "Context" in docs/model.md."""

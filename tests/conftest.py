@@ -1,9 +1,12 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.environment import ROOT, unavailable
+
+RELEASE = "6afa2be"  # it writes format 2
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,3 +30,14 @@ def data_folder():
     if not folder.is_dir():
         unavailable(f"no data at {folder}: set SMCBANDIT_DATA, as docs/testing.md describes")
     return folder
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The folder to import the last release from."""
+    archive = subprocess.run(["git", "archive", RELEASE, "worker"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this copy lacks commit {RELEASE}: run `git fetch --unshallow`")
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return str(folder / "worker")

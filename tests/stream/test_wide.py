@@ -1,5 +1,9 @@
 """Features with more levels than a decision has columns, from events to a client's shares."""
 
+import json
+import subprocess
+import sys
+
 import msgspec
 import numpy as np
 import pytest
@@ -63,14 +67,29 @@ def test_every_site_is_served_its_best_arm_as_the_model_would(driver):
         assert served == pytest.approx(bandit.allocation(context), abs=0.03)
 
 
-def test_a_client_that_knows_no_effects_serves_their_levels_as_unknown_ones(driver):
+RELEASED_CLIENT = """
+import json, sys
+from smcbandit.serving.rule import Rule
+from smcbandit.wire.codec import decode_decision
+rule = Rule(decode_decision(sys.stdin.buffer.read(), "json"))
+assert not hasattr(rule.decision, "effects")
+segments = [rule.segment({"site": site}, 0) for site in range(int(sys.argv[1]))]
+print(json.dumps([dict(zip(*rule.shares(segment, None)[:2])) for segment in segments]))
+"""
+
+
+def test_the_released_client_serves_the_busiest_levels_and_takes_the_rest_for_unknown(
+    driver, released
+):
     decision = driver.stats.published["c"]
-    older = replace(decision, effects=[])
+    command = [sys.executable, "-c", RELEASED_CLIENT, str(SITES)]
+    answer = subprocess.check_output(command, input=encode(decision, "json"), cwd=released)
     [drawn] = [each.levels for each in decision.features if each.name == "site"]
     assert {each.context.get("site") for each in decision.segments} <= {None, *drawn}
-    for site in range(SITES):
-        expected = shares(decision, {"site": site if str(site) in drawn else "unknown"})
-        assert shares(older, {"site": site}) == expected
+    assert json.loads(answer) == [
+        shares(decision, {"site": site if str(site) in drawn else "unknown"})
+        for site in range(SITES)
+    ]
 
 
 def test_status_says_which_feature_matters(driver, capsys):
@@ -127,3 +146,12 @@ def test_a_busy_newcomer_takes_the_place_of_a_rare_level():
     [feature] = driver.draft().features
     assert {"old", "new"} <= set(feature.levels)
     assert len(feature.levels) <= 8
+
+
+def test_when_memory_is_short_a_context_in_use_is_still_learned():
+    spec = parse_spec({"features": {"site": "categorical"}})
+    driver = Driver(Settings(default_spec=spec, limits=Limits(memory_bytes=50_000_000)))
+    driver.impressions([impression(n, context={"site": n}) for n in range(3000)])
+    missing = driver.stats.missing_context
+    driver.impressions([impression(f"again-{n}", context={"site": 0}) for n in range(9)])
+    assert driver.stats.missing_context == missing != {}

@@ -11,6 +11,7 @@ from smcbandit.smc.compiled import indices, kernel
 from smcbandit.wire.spec import Link
 
 INTERVAL = (0.05, 0.95)
+_SCORES_AT_ONCE = 12_000  # larger arrays leave the cache, and take fresh pages from the system
 
 
 class Estimate(NamedTuple):
@@ -75,12 +76,14 @@ def count_wins(effects: Floats, rows: Floats, offsets: Floats) -> Floats:
 def rates(draws: Floats, rows: Floats, offsets: Floats, shares: Floats, link: Link) -> Floats:
     """(arms, draws): each arm's rate over traffic that is made of `rows` in the given `shares`."""
     shared, *arms = draws.transpose(1, 2, 0)
-    rate = LINKS[link].rate
-    by_arm = [
-        np.dot(shares, rate(np.dot(rows, shared + own) + offset[:, None]))
-        for own, offset in zip(arms, offsets.T, strict=True)
-    ]
-    return np.reshape(by_arm, (-1, len(draws))).clip(max=1.0)
+    rate, by_arm = LINKS[link].rate, np.zeros((len(arms), len(draws)))
+    step = max(_SCORES_AT_ONCE // len(draws), 1)
+    for total, own, offset in zip(by_arm, arms, offsets.T, strict=True):
+        whole = shared + own
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            total += np.dot(shares[part], rate(np.dot(rows[part], whole) + offset[part, None]))
+    return by_arm.clip(max=1.0)
 
 
 def estimates(by_arm: Floats) -> list[Estimate]:

@@ -120,11 +120,14 @@ class BanditState:
         return np.sort(np.argsort(-ranks, kind="stable")[: max(most, len(needed))])
 
     def rarest_levels(self, feature: str) -> list[tuple[str, str]]:
-        """Those to drop when it is full: up to an eighth, of those with under half of the mean."""
+        """Those to drop when it is full: up to an eighth, of those with under half of the mean
+        traffic. That is of its own levels and of all, so a narrow feature keeps its few."""
         levels = self.encoder.levels[feature]
-        traffic = self.column_traffic.of_columns(self.encoder.num_columns)[list(levels.values())]
-        rarest, names = np.argsort(traffic, kind="stable")[: -(-len(levels) // 8)], list(levels)
-        return [(feature, names[each]) for each in rarest if 2 * traffic[each] < traffic.mean()]
+        everyone = self.column_traffic.of_columns(self.encoder.num_columns)
+        traffic, names = everyone[list(levels.values())], list(levels)
+        rarest = np.argsort(traffic, kind="stable")[: -(-len(levels) // 8)]
+        bar = min(traffic.mean(), everyone[1:].mean()) / 2
+        return [(feature, names[each]) for each in rarest[traffic[rarest] < bar]]
 
     def extend(self, spec: Spec) -> None:
         """Takes up a spec with the same model, and gives columns to its new features and levels."""

@@ -1,9 +1,11 @@
-"""Compiled algebra for matrices so small that a call to LAPACK would cost more than the work."""
+"""Compiled algebra for matrices that are mostly too small to be worth a call to LAPACK."""
 
 import math
 
+import numpy as np
+
 from smcbandit.arrays import Floats
-from smcbandit.smc.compiled import kernel
+from smcbandit.smc.compiled import indices, kernel
 
 
 @kernel
@@ -12,7 +14,7 @@ def cholesky(matrix: Floats, root: Floats) -> None:
     for i in range(len(matrix)):
         for j in range(i + 1):
             rest = matrix[i, j]
-            for k in range(j):
+            for k in indices(j):
                 rest -= root[i, k] * root[j, k]
             if i == j:
                 root[i, i] = math.sqrt(rest) if rest > 1e-13 * matrix[i, i] else 0.0
@@ -21,15 +23,29 @@ def cholesky(matrix: Floats, root: Floats) -> None:
 
 
 @kernel
-def solve_in_place(root: Floats, values: Floats) -> None:
-    """Turns each row v of `values` into x, where root @ root.T @ x = v."""
+def back_substitute(root: Floats, values: Floats) -> Floats:
+    """The x for which root.T @ x = values. Noise comes out with the precision root @ root.T."""
+    solved = values.copy()
+    for i in range(len(root) - 1, -1, -1):
+        scale, own = 1 / root[i, i] if root[i, i] else 0.0, solved[i]
+        for column in indices(len(own)):
+            own[column] *= scale
+        for j in range(i):
+            factor, other = root[i, j], solved[j]
+            for column in indices(len(own)):
+                other[column] -= factor * own[column]
+    return solved
+
+
+@kernel
+def inverse_from(root: Floats) -> Floats:
+    """Of the matrix whose Cholesky factor is `root`."""
     size = len(root)
-    for row in range(len(values)):
-        for i in range(size):
-            for k in range(i):
-                values[row, i] -= root[i, k] * values[row, k]
-            values[row, i] = values[row, i] / root[i, i] if root[i, i] else 0.0
-        for i in range(size - 1, -1, -1):
-            for k in range(i + 1, size):
-                values[row, i] -= root[k, i] * values[row, k]
-            values[row, i] = values[row, i] / root[i, i] if root[i, i] else 0.0
+    upper, inverse = back_substitute(root, np.eye(size)), np.empty((size, size))
+    for i in range(size):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(np.uint64(i), np.uint64(size)):
+                total += upper[i, k] * upper[j, k]
+            inverse[i, j] = inverse[j, i] = total
+    return inverse

@@ -138,8 +138,9 @@ class ContextEffects:
 
     @property
     def is_due(self) -> bool:
+        work = self.means.size + self.roots.size * self.num_arms // 64
         return bool(self.features) and bool(
-            sum(len(step.arms) for step in self.waiting) * _EFFECTS_A_COUNT >= self.means.size
+            sum(len(step.arms) for step in self.waiting) * _EFFECTS_A_COUNT >= work
             or self.waiting_clicks > _NOTABLE * self.totals[:, WEIGHT].sum(axis=1).max()
             or self.drifted.max(initial=0.0) > _NOTABLE
         )

@@ -14,7 +14,7 @@ import numpy as np
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.contexts.importance import NUM_BINS, tally
 from smcbandit.smc.compiled import indices, inlined, kernel
-from smcbandit.smc.matrices import cholesky, solve_in_place
+from smcbandit.smc.matrices import back_substitute, cholesky, inverse_from
 
 # The evidence on a column and an arm is three sums over their counts, where a count has a weight w
 # and suggests a logit z. An arm's totals are the last two, over all its counts, with x = 1.
@@ -33,14 +33,14 @@ class Solution(NamedTuple):
 def solve(evidence: Floats, totals: Floats, columns: Ints, spreads: Floats) -> Solution:
     """`evidence` is (all columns, 3, arms), `totals` is (3, arms), and `spreads` is shared, own."""
     num_arms, shared_prior, own_prior = totals.shape[1], spreads[0] ** 2, spreads[1] ** 2
-    root, intercepts = _fit_intercepts(evidence, totals, columns, spreads)
-    covariance = np.eye(num_arms)
-    solve_in_place(root, covariance)
+    root, shifts = _integrate_effects(evidence, totals, columns, spreads)
+    covariance = inverse_from(root)
+    intercepts = (covariance * shifts).sum(axis=1)
 
     means, tallies = np.zeros((len(columns), 1 + num_arms)), np.zeros((2, NUM_BINS, 3))
     kept, leaning, spill = np.empty(num_arms), np.empty(num_arms), np.empty(num_arms)
     for index, column in enumerate(columns):
-        precision, shift = integrate_own(evidence, column, own_prior, kept, leaning)
+        precision, shift = _integrate_own(evidence, column, own_prior, kept, leaning)
         variance, doubt = 1 / (1 / shared_prior + precision), 0.0
         for arm in indices(num_arms):
             shift -= leaning[arm] * intercepts[arm]
@@ -64,15 +64,15 @@ def solve(evidence: Floats, totals: Floats, columns: Ints, spreads: Floats) -> S
 
 
 @kernel
-def _fit_intercepts(
+def _integrate_effects(
     evidence: Floats, totals: Floats, columns: Ints, spreads: Floats
 ) -> tuple[Floats, Floats]:
-    """With every effect integrated out."""
+    """The root of the intercepts' precision, and their shifts, with every effect integrated out."""
     num_arms, own_prior = totals.shape[1], spreads[1] ** 2
     precisions, shifts = np.zeros((num_arms, num_arms)), totals[SHIFT].copy()
     diagonal, kept, leaning = totals[WEIGHT] + RIDGE, np.empty(num_arms), np.empty(num_arms)
     for column in columns:
-        precision, shift = integrate_own(evidence, column, own_prior, kept, leaning)
+        precision, shift = _integrate_own(evidence, column, own_prior, kept, leaning)
         variance = 1 / (1 / spreads[0] ** 2 + precision)
         for arm in indices(num_arms):
             diagonal[arm] -= leaning[arm] * own_prior * evidence[column, WEIGHT, arm]
@@ -86,12 +86,11 @@ def _fit_intercepts(
         precisions[arm, arm] += diagonal[arm]
     root = np.zeros((num_arms, num_arms))
     cholesky(precisions, root)
-    solve_in_place(root, shifts.reshape(1, num_arms))
     return root, shifts
 
 
 @inlined
-def integrate_own(
+def _integrate_own(
     evidence: Floats, column: int, own_prior: float, kept: Floats, leaning: Floats
 ) -> tuple[float, float]:
     """The precision and the shift of a column's shared effect, past the arms' own effects.
@@ -117,11 +116,11 @@ def draw_group(
     `noise` is (arms + columns * (1 + arms), draws).
     """
     num_arms, count, own_prior = len(root), noise.shape[1], spreads[1] ** 2
-    intercepts = _draw_intercepts(root, noise[:num_arms])
+    intercepts = back_substitute(root, noise[:num_arms])
     draws = np.empty((1 + num_arms, len(columns), count))
     kept, leaning, shared = np.empty(num_arms), np.empty(num_arms), np.empty(count)
     for index, column in enumerate(columns):
-        precision, _ = integrate_own(evidence, column, own_prior, kept, leaning)
+        precision, _ = _integrate_own(evidence, column, own_prior, kept, leaning)
         variance, first = 1 / (1 / spreads[0] ** 2 + precision), num_arms + index * (1 + num_arms)
         for draw in indices(count):
             shared[draw] = math.sqrt(variance) * noise[first, draw]
@@ -137,18 +136,4 @@ def draw_group(
                 draws[1 + arm, index, draw] = own_sd * own[draw] - explained
         for draw in indices(count):
             draws[0, index, draw] = shared[draw]
-    return draws
-
-
-@kernel
-def _draw_intercepts(root: Floats, noise: Floats) -> Floats:
-    """Solves root.T @ draws = noise, which gives them the precision root @ root.T."""
-    draws = noise.copy()
-    for arm in range(len(root) - 1, -1, -1):
-        scale = 1 / root[arm, arm] if root[arm, arm] else 0.0
-        for draw in indices(noise.shape[1]):
-            draws[arm, draw] *= scale
-        for other in range(arm):
-            for draw in indices(noise.shape[1]):
-                draws[other, draw] -= root[arm, other] * draws[arm, draw]
     return draws

@@ -29,6 +29,9 @@ class Cells:
     def stored(self) -> format3.Cells:
         return format3.Cells(self.by_number, self._last_used_ms, self._free)
 
+    def __contains__(self, cell: format3.Cell) -> bool:
+        return cell in self._numbers
+
     def count_of(self, campaign_id: str) -> int:
         return len(self._by_campaign.get(campaign_id, ()))
 

@@ -167,15 +167,17 @@ class CampaignRegistry:
             campaign = self._campaigns[campaign_id]
         num_cells = self._cells.count_of(campaign_id)
         segment = self._segment(campaign, impression, count)
-        # Contexts give way long before impressions would have to.
-        if segment and 2 * num_cells * cell_bytes(num_features=4) >= self._footprint.budget.free:
+        learns, in_holdout = campaign.count_impressions(arm_id, count, last_ms, impression.holdout)
+        tags = learns, in_holdout, campaign.wait_ms
+        # Contexts give way long before impressions would have to. The busiest have a cell already.
+        is_tight = 2 * num_cells * cell_bytes(num_features=4) >= self._footprint.budget.free
+        if segment and is_tight and (campaign_id, arm_id, segment, *tags) not in self._cells:
             self.missing_context.add(campaign_id, WHOLE_CONTEXT, "no_room", count)
             segment = ()
         elif segment:
             segment = self._add_levels(campaign_id, campaign, segment, count)
             campaign.see_context(segment, count, last_ms)
-        learns, in_holdout = campaign.count_impressions(arm_id, count, last_ms, impression.holdout)
-        cell = campaign_id, arm_id, segment, learns, in_holdout, campaign.wait_ms
+        cell = campaign_id, arm_id, segment, *tags
         number = self._cells.use(cell, last_ms)
         is_new = self._cells.count_of(campaign_id) > num_cells
         self._footprint.add_events(campaign_id, size + cell_bytes(len(segment)) if is_new else size)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from smcbandit import Bandit
 from smcbandit.bandit.state import BanditState
+from smcbandit.checkpoint import envelope, format3
 from smcbandit.cli.status import print_decisions
 from smcbandit.service.config.settings import Settings
 from smcbandit.serving.rule import Rule
@@ -19,6 +20,7 @@ from smcbandit.wire.decisions import Decision
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.spec import parse_spec
 from tests.support.events import MINUTE, SECOND, Driver, impression
+from tests.support.sameness import differences
 
 SITES = 120
 FEATURES = {"site": "categorical", "device": "categorical", "age": {"min": 0, "max": 100}}
@@ -155,3 +157,14 @@ def test_when_memory_is_short_a_context_in_use_is_still_learned():
     missing = driver.stats.missing_context
     driver.impressions([impression(f"again-{n}", context={"site": 0}) for n in range(9)])
     assert driver.stats.missing_context == missing != {}
+
+
+def test_counts_that_wait_for_a_fit_survive_a_restart():
+    spec = parse_spec({"arms": ["a", "b"], "features": {"site": "categorical"}})
+    bandit = Bandit.from_spec(spec, seed=1)
+    bandit.update(0, [("ab"[n % 2], {"site": n // 2}, 1000, 20) for n in range(2000)])
+    bandit.update(1, [("a", {"site": 1}, 100, 9)])
+    assert bandit.state.model.contexts.waiting
+    data = envelope.encode(bandit.state.stored())
+    restored = BanditState.restore(envelope.decode(data, format3.BanditState))
+    assert list(differences(bandit.state, restored)) == []

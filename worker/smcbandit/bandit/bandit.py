@@ -152,9 +152,8 @@ class Bandit:
             return int(self._rng.integers(len(self.state.arms)))
         sample = partial(self.state.model.sample, self._rng, view.drawn_columns)
         [drawn], [effects] = view.split(row)
-        parts = (
-            self.state.policy.one_merit(sample, lambda: view.merits, self._rng) @ drawn + effects
-        )
+        merit = self.state.policy.one_merit(sample, lambda: view.merits, self._rng)
+        parts = merit @ drawn + effects
         merits = parts[0] + parts[1:]
         if switching_cost and self._last_chosen in self.state.arms:
             merits = LINKS[self.state.model.link].rate(merits)

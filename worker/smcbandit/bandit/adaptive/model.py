@@ -10,17 +10,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
-from smcbandit.bandit.adaptive.filter import ArmFilter, Logits
+from smcbandit.bandit.adaptive.filter import ArmFilter
 from smcbandit.bandit.adaptive.gaussians import SHARED_SIZE
 from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
-from smcbandit.bandit.adaptive.surges import Surges
+from smcbandit.bandit.adaptive.surges import EXPECTED, SEEN, Surges, forecast_of
 from smcbandit.bandit.contexts.effects import ContextEffects, Step
 from smcbandit.bandit.particles.restrictions import Restriction
 from smcbandit.bandit.posterior import Diagnostics, fixed_noise
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
-from smcbandit.smc.compiled import indices, kernel
-from smcbandit.smc.elementary import exp
 from smcbandit.smc.weights import effective_sample_size
 from smcbandit.wire.decisions import Importance
 from smcbandit.wire.priors import Mixture, pseudo_counts
@@ -149,19 +147,20 @@ class AdaptiveModel:
         logits, contexts = self.filter.logits(weights), self.contexts
         offsets, doubts = contexts.predict(arms, rows)
         dispersion = float(weights @ self.filter.hyper.dispersion)
-        forecast = _forecast(logits, arms, offsets, doubts, counts)
+        forecast = forecast_of(logits, arms, offsets, doubts, counts)
         if (is_held := self.surges.screen(now_ms, forecast, dispersion)).any():
             kept, forecast[is_held] = ~is_held[arms], 0.0
-            arms, rows, counts, offsets = arms[kept], rows[kept], counts[kept], offsets[kept]
+            arms, rows, counts = arms[kept], rows[kept], counts[kept]
+            offsets, doubts = offsets[kept], doubts[kept]
         if contexts.features:
             whole = np.column_stack([counts.max(axis=1), counts[:, 1]]) / dispersion
-            clicks = float(forecast[:, :2].sum(axis=0).max()) / dispersion
+            clicks = float(forecast[:, [EXPECTED, SEEN]].sum(axis=0).max()) / dispersion
             contexts.add(Step(arms, rows, whole, logits.means[arms] + offsets), clicks)
             if contexts.is_due:
                 logits = logits._replace(means=logits.means + self._refit_contexts())
                 offsets, _ = contexts.predict(arms, rows)
         self.filter.absorb(arms, offsets, counts, logits)
-        fitted = _forecast(self.filter.logits(self.filter.weights), arms, offsets, doubts, counts)
+        fitted = forecast_of(self.filter.logits(self.filter.weights), arms, offsets, doubts, counts)
         self.surges.explain(forecast, fitted)
 
     def _refit_contexts(self) -> Floats | float:
@@ -171,23 +170,3 @@ class AdaptiveModel:
         common, moves = self.contexts.refit()
         self.filter.shift(float(common), moves)
         return moves
-
-
-@kernel
-def _forecast(
-    logits: Logits, arms: Ints, offsets: Floats, doubts: Floats, counts: Floats
-) -> Floats:
-    """(arms, 4): the clicks expected, those seen, the variance of the logit, and the exposure."""
-    forecast = np.zeros((len(logits.means), 4))
-    for row in indices(len(arms)):
-        arm, clicks = arms[row], counts[row, 1]
-        expected = max(counts[row, 0], clicks) / (1 + exp(-logits.means[arm] - offsets[row]))
-        forecast[arm, 0] += expected
-        forecast[arm, 1] += clicks
-        forecast[arm, 2] += expected**2 * doubts[row]
-        forecast[arm, 3] += counts[row, 0]
-    for arm in range(len(forecast)):
-        forecast[arm, 2] = logits.variances[arm] + forecast[arm, 2] / (
-            forecast[arm, 0] ** 2 + 1e-300
-        )
-    return forecast

@@ -10,10 +10,12 @@ from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Bools, Floats, grown
-from smcbandit.smc.compiled import kernel
+from smcbandit.arrays import Bools, Floats, Ints, grown
+from smcbandit.bandit.adaptive.filter import Logits
+from smcbandit.smc.compiled import indices, kernel
+from smcbandit.smc.elementary import exp
 
-SURPRISE = 3.5  # standard deviations
+_SURPRISE = 3.5  # standard deviations
 _FEWEST_CLICKS = 5.0  # in excess; fewer can do no harm, and are all that an arm at its floor shows
 # In one long window, earlier counts would hide a burst until the filter had believed it.
 _WINDOWS_MS = (2000, 10_000, 60_000)
@@ -23,6 +25,8 @@ _PATIENCE_MS, _PATIENCE_CLICKS = 30_000, 500
 _MOST_PATIENCE = 60.0
 _LATE_ALLOWANCE = 1.1  # clicks beyond their exposure may answer earlier exposure, up to this rate
 
+EXPECTED, SEEN, _VARIANCE, _EXPOSURE = range(4)  # in a forecast
+_LAST_PART = 2  # in a window, after the first two of those
 _OWED, _LASTED, _AS_OF_MS = range(3)
 
 
@@ -39,14 +43,11 @@ class Surges:
         self.windows, self.history = grown(self.windows), grown(self.history)
 
     def remove_arm(self, arm: int) -> None:
-        self.windows, self.history = (
-            np.delete(self.windows, arm, 0),
-            np.delete(self.history, arm, 0),
-        )
+        self.windows = np.delete(self.windows, arm, axis=0)
+        self.history = np.delete(self.history, arm, axis=0)
 
     def screen(self, now_ms: int, forecast: Floats, dispersion: float) -> Bools:
-        """Which arms' new counts to leave out. `forecast` is (arms, 4): the clicks expected, those
-        seen, the variance of the logit, and the exposure."""
+        """Which arms' new counts to leave out."""
         return _screen(self.windows, self.history, float(now_ms), forecast, dispersion)
 
     def end_round(self) -> None:
@@ -55,7 +56,29 @@ class Surges:
 
     def explain(self, forecast: Floats, fitted: Floats) -> None:
         """What the model has learned from a step is no surprise at the next."""
-        self.windows[:, :, 0] += self.windows[:, :, 2] * (fitted[:, :1] - forecast[:, :1])
+        explained = (fitted - forecast)[:, EXPECTED, None]
+        self.windows[:, :, EXPECTED] += self.windows[:, :, _LAST_PART] * explained
+
+
+@kernel
+def forecast_of(
+    logits: Logits, arms: Ints, offsets: Floats, doubts: Floats, counts: Floats
+) -> Floats:
+    """(arms, 4): the clicks expected, those seen, the variance of the logit, and the exposure.
+
+    `offsets` are what each count's context adds to its logit, and `doubts` are their variances.
+    """
+    forecast = np.zeros((len(logits.means), 4))
+    for row in indices(len(arms)):
+        arm, exposure, clicks = arms[row], counts[row, 0], counts[row, 1]
+        expected = max(exposure, clicks) / (1 + exp(-logits.means[arm] - offsets[row]))
+        forecast[arm, EXPECTED] += expected
+        forecast[arm, SEEN] += clicks
+        forecast[arm, _VARIANCE] += expected**2 * doubts[row]
+        forecast[arm, _EXPOSURE] += exposure
+    for arm, own in enumerate(forecast):
+        own[_VARIANCE] = logits.variances[arm] + own[_VARIANCE] / (own[EXPECTED] ** 2 + 1e-300)
+    return forecast
 
 
 @kernel
@@ -71,12 +94,12 @@ def _screen(
         due, rise = expected + max(min(clicks - exposure, own[_OWED]), 0.0), 0.0
         for index, length_ms in enumerate(_WINDOWS_MS):
             window, kept = windows[arm, index], math.exp(-elapsed_ms / length_ms)
-            all_due, all_clicks = kept * window[0] + due, kept * window[1] + clicks
+            all_due, all_clicks = kept * window[EXPECTED] + due, kept * window[SEEN] + clicks
             if _is_surprising(all_clicks, all_due, variance, dispersion):
                 rise = max(rise, all_clicks / all_due)
             outside = 1 - length_ms / max(elapsed_ms, length_ms)  # of a long step
-            window[0], window[1] = all_due - outside * due, all_clicks - outside * clicks
-            window[2] = 1 - outside
+            window[EXPECTED], window[SEEN] = all_due - outside * due, all_clicks - outside * clicks
+            window[_LAST_PART] = 1 - outside
         waited = own[_LASTED] + elapsed_ms / _PATIENCE_MS if own[_LASTED] else 0.0
         own[_LASTED] = waited + expected * (1 / _PATIENCE_CLICKS + variance) if rise else 0.0
         is_held[arm] = own[_LASTED] < min(rise, _MOST_PATIENCE)
@@ -91,4 +114,4 @@ def _is_surprising(clicks: float, expected: float, variance: float, dispersion: 
         return False
     rise = math.log(clicks / expected)
     deviance = 2 * (clicks * rise - clicks + expected)
-    return dispersion / deviance + variance / rise**2 < 1 / SURPRISE**2
+    return dispersion / deviance + variance / rise**2 < 1 / _SURPRISE**2

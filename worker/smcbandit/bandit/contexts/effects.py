@@ -88,13 +88,10 @@ class ContextEffects:
 
     def remove_arm(self, arm: int) -> None:
         """Call `refit` before and after."""
-        self.evidence, self.totals = (
-            np.delete(each, arm, 2) for each in (self.evidence, self.totals)
-        )
-        self.means, self.drifted = (
-            np.delete(self.means, 1 + arm, 1),
-            np.delete(self.drifted, arm, 0),
-        )
+        self.evidence = np.delete(self.evidence, arm, axis=2)
+        self.totals = np.delete(self.totals, arm, axis=2)
+        self.means = np.delete(self.means, 1 + arm, axis=1)
+        self.drifted = np.delete(self.drifted, arm, axis=0)
         self.roots = np.zeros((len(self.features), self.num_arms, self.num_arms))
 
     def add_column(self, feature: str, is_level: bool) -> None:
@@ -109,13 +106,10 @@ class ContextEffects:
 
     def remove_columns(self, columns: Ints) -> None:
         """Call `refit` before and after. Their counts become those of a missing value."""
-        self.evidence, self.means = (
-            np.delete(each, columns, 0) for each in (self.evidence, self.means)
-        )
-        self.groups, self.num_columns = (
-            np.delete(self.groups, columns),
-            self.num_columns - len(columns),
-        )
+        self.evidence = np.delete(self.evidence, columns, axis=0)
+        self.means = np.delete(self.means, columns, axis=0)
+        self.groups = np.delete(self.groups, columns)
+        self.num_columns -= len(columns)
 
     def predict(self, arms: Ints, rows: Rows) -> tuple[Floats, Floats]:
         """What each row adds to its arm's logit, and roughly the variance of that."""
@@ -124,10 +118,8 @@ class ContextEffects:
     def pass_time(self, level_variance: float, arm_fading: float, has_jumped: Bools) -> None:
         """Given what the level and the arms' intercepts have gone through."""
         prior = self.prior
-        shared = (
-            level_variance * (prior.shared_context_drift / prior.shared_context_spread.median) ** 2
-        )
-        self.drifted += shared, math.expm1(min(arm_fading, 30.0))
+        ratio = prior.shared_context_drift / prior.shared_context_spread.median
+        self.drifted += level_variance * ratio**2, math.expm1(min(arm_fading, 30.0))
         self.drifted[has_jumped] += prior.context_jump
 
     def add(self, step: Step, clicks: float) -> None:
@@ -268,6 +260,7 @@ def _predict(
 def _place(
     gaps: Floats, means: Floats, shares: Floats, places: Ints, draws: Floats, typical: Floats
 ) -> None:
+    """Puts a group's draws in their `places`, and adds their `gaps` to the arms' typical rows."""
     for block in range(len(gaps)):
         for index, place in enumerate(places):
             for draw in indices(gaps.shape[2]):
@@ -275,6 +268,5 @@ def _place(
             if block:
                 share = shares[index, block - 1]
                 for draw in indices(gaps.shape[2]):
-                    typical[block - 1, draw] += share * (
-                        gaps[0, index, draw] + gaps[block, index, draw]
-                    )
+                    whole = gaps[0, index, draw] + gaps[block, index, draw]
+                    typical[block - 1, draw] += share * whole

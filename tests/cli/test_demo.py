@@ -1,7 +1,10 @@
+from collections import deque
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from smcbandit.cli import demo_loops
 from smcbandit.cli.demo_loops import in_memory
 from smcbandit.evaluation.ad_servers import AdServers
 from smcbandit.evaluation.demo_world import ADS, click_rates
@@ -32,3 +35,11 @@ def test_the_demos_ad_servers_heed_a_holdout_and_a_pause():
     assert np.mean([each.arm_id != ADS[0] for each in shown]) == pytest.approx(0.15, abs=0.01)
     servers.follow(replace(following, sequence=99, status="paused", allocation={}))
     assert servers.serve_until(T0 + 9000)[0] == []
+
+
+@pytest.mark.slow
+def test_five_minutes_of_it_end_on_the_best_ad_in_nineteen_seeds_of_twenty(monkeypatch):
+    """That is how long it lasts on Kafka, where the first ad's decline is far faster than usual."""
+    monkeypatch.setattr(demo_loops, "_STEPS", 300)
+    ends = [deque(demo_loops.in_memory(300_000, seed), maxlen=1)[0] for seed in range(1, 21)]
+    assert sum(end.shares.argmax() == click_rates(1.0).argmax() for end in ends) >= 19

@@ -47,10 +47,8 @@ class Bandit:
     @classmethod
     def from_spec(cls, spec: Mapping[str, object] | Spec, seed: int | None = None) -> Self:
         """The same seed and the same calls give the same allocations."""
-        spec, rng = (
-            spec if isinstance(spec, Spec) else parse_spec(spec),
-            np.random.default_rng(seed),
-        )
+        spec = spec if isinstance(spec, Spec) else parse_spec(spec)
+        rng = np.random.default_rng(seed)
         return cls(BanditState.from_spec(spec, rng), rng.spawn(1)[0])
 
     @property

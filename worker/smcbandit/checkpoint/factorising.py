@@ -32,7 +32,7 @@ _PRIOR = new.AdaptivePrior(
     arm_drift=LogNormal(0.06, 1.3),
     level_drift=LogNormal(0.05, 1.7),
     jump_rate=LogNormal(1 / 60, 1.4),
-    excess_dispersion=LogNormal(0.3, 1.5),
+    excess_dispersion=LogNormal(0.1, 2.0),
     wander_days=100.0,
     wander_rounds=200.0,
 )

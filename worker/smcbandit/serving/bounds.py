@@ -3,7 +3,9 @@
 These are plain lists, because NumPy costs more than it saves at a dozen arms.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from smcbandit.wire.decisions import Allocation, Arm
 
 # Given some of the arms, by position: how their traffic should be divided. It sums to one.
 Wins = Callable[[Sequence[int]], Sequence[float]]
@@ -33,3 +35,10 @@ def bounded(
             total -= caps[arm]
             open_arms.remove(arm)
     return [share + total / len(shares) for share in shares]
+
+
+def even_split(arms: Mapping[str, Arm], names: Iterable[str]) -> Allocation:
+    """Among those of the `arms`, as far as their floors and caps allow."""
+    own = {name: arms[name] for name in names}
+    floors, caps = [arm.floor for arm in own.values()], [arm.cap for arm in own.values()]
+    return dict(zip(own, bounded(evenly, floors, caps), strict=True))

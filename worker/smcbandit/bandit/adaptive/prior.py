@@ -29,7 +29,7 @@ class Prior:
     arm_drift: LogNormal = LogNormal(0.06, 1.3)  # standard deviation gained in one day
     level_drift: LogNormal = LogNormal(0.04, 1.3)  # beside the daily cycle
     jump_rate: LogNormal = LogNormal(1 / 60, 1.4)  # jumps a day, of each kind
-    excess_dispersion: LogNormal = LogNormal(0.3, 1.5)  # beyond the binomial's 1
+    excess_dispersion: LogNormal = LogNormal(0.1, 2.0)  # beyond the binomial's 1
 
     # The rates forget their value over this many days, or this many rounds of evidence.
     wander_days: float = 100.0

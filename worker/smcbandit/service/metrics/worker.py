@@ -1,6 +1,7 @@
 """The metrics of a worker and its partitions. Their number does not depend on the events."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, get_args
 
 from prometheus_client.core import Metric
@@ -49,11 +50,16 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     inputs = {source: None for part in parts.values() for source in part.stats.inputs}
 
     def by(
-        keys: Iterable[Any], name: str, meaning: str, value: Callable[[PartitionReport, Any], Any]
+        label: str,
+        keys: Iterable[Any],
+        name: str,
+        meaning: str,
+        value: Callable[[PartitionReport, Any], Any],
     ) -> Metric:
         samples = (((n, key), value(part, key)) for n, part in parts.items() for key in keys)
-        label = "input" if keys is inputs else "reason"
         return family(name, meaning, f"partition {label}", samples)
+
+    by_input, by_reason = partial(by, "input", inputs), partial(by, "reason")
 
     def rejected(part: PartitionReport, reason: Reason) -> int:
         return part.baseline.gain(part.stats.rejected.get(reason, 0), "rejected", reason)
@@ -61,12 +67,14 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     def lost(part: PartitionReport, source: Input) -> int:
         return part.baseline.gain(part.stats.inputs[source].lost, "lost", source)
 
-    yield by(inputs, "events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
-    yield by(inputs, "lag_records", "Records not yet read.", lambda p, k: p.stats.inputs[k].lag)
-    yield by(inputs, "lost_records_total", "Records that retention took unread.", lost)
-    yield by(Reason, "rejected_events_total", "Events not counted.", rejected)
-    yield by(HOLDS, "learning_held", "1 while shares are held.", lambda p, k: p.stats.hold == k)
-    yield by(
+    yield by_input("events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
+    yield by_input("lag_records", "Records not yet read.", lambda p, k: p.stats.inputs[k].lag)
+    yield by_input("lost_records_total", "Records that retention took unread.", lost)
+    yield by_reason(Reason, "rejected_events_total", "Events not counted.", rejected)
+    yield by_reason(
+        HOLDS, "learning_held", "1 while shares are held.", lambda p, k: p.stats.hold == k
+    )
+    yield by_reason(
         get_args(MissingCause),
         "missing_context_values_total",
         "Context values that could not be used.",

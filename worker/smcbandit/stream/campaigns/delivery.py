@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from smcbandit.serving.bounds import bounded, evenly
+from smcbandit.serving.bounds import even_split
 from smcbandit.wire.decisions import Decision
 
 MEMORY_MS = 600_000  # long beside the seconds that a decision takes to reach an ad server
@@ -59,8 +59,6 @@ def dues(decision: Decision, served: Mapping[str, int]) -> dict[str, float]:
     """How the decision would have split those impressions."""
     total, shares = sum(served.values()), decision.allocation
     if held_out := decision.holdout_share:
-        arms = [decision.arms[name] for name in shares]
-        even = bounded(evenly, [arm.floor for arm in arms], [arm.cap for arm in arms])
-        pairs = zip(shares.items(), even, strict=True)
-        shares = {name: (1 - held_out) * own + held_out * evens for (name, own), evens in pairs}
+        even = even_split(decision.arms, shares)
+        shares = {k: (1 - held_out) * own + held_out * even[k] for k, own in shares.items()}
     return {name: total * shares.get(name, 0.0) for name in served}

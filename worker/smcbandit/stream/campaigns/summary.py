@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from smcbandit.bandit.posterior import Estimate, estimates
 from smcbandit.bandit.state import BanditState
 from smcbandit.bandit.view import PosteriorView
-from smcbandit.serving.bounds import bounded, evenly
+from smcbandit.serving.bounds import bounded, even_split
 from smcbandit.serving.terms import Terms
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.values import DecisionDraft
@@ -68,8 +68,7 @@ def spread(draft: DecisionDraft) -> DecisionDraft:
     if len(draft.allocation) < 2:
         return draft
     arms = {name: draft.arms[name] for name in draft.allocation}
-    shares = bounded(evenly, [a.floor for a in arms.values()], [a.cap for a in arms.values()])
-    even, part = dict(zip(arms, shares, strict=True)), len(arms) / (2 * (len(arms) - 1))
+    even, part = even_split(arms, arms), len(arms) / (2 * (len(arms) - 1))
 
     def mixed(own: Allocation) -> Allocation:
         return {name: (1 - part) * share + part * even[name] for name, share in own.items()}

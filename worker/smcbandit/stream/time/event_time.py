@@ -47,8 +47,8 @@ class EventTime:
     ) -> None:
         self.watermark_ms = stored.watermark_ms
         self._horizon_ms = stored.horizon_ms  # ids before it are forgotten
-        self._by_name = {k: as_live(stored.inputs.get(k, {}), _InputTime) for k in cursors}
-        self._inputs, self._cursors = self._by_name.values(), cursors
+        self._by_input = {k: as_live(stored.inputs.get(k, {}), _InputTime) for k in cursors}
+        self._inputs, self._cursors = self._by_input.values(), cursors
         self._settings, self._rejections = settings, rejections
         self._wall_ms: int | None = None  # at the last look; files are read without one
         self._history: deque[tuple[int, int]] = deque()  # wall time, and the watermark then
@@ -56,7 +56,7 @@ class EventTime:
         self._standstill = (0, 0)  # the latest event time, and the wall time when it was first so
 
     def stored(self) -> format3.EventTime:
-        inputs = {str(k): as_stored(own, format3.InputTime) for k, own in self._by_name.items()}
+        inputs = {str(k): as_stored(own, format3.InputTime) for k, own in self._by_input.items()}
         return format3.EventTime(inputs, self.watermark_ms, self._horizon_ms)
 
     @property
@@ -74,35 +74,35 @@ class EventTime:
         return any(each.quarantine.suspects for each in self._inputs)
 
     def time_of(self, source: Input) -> int:
-        return self._by_name[source].clock.time_ms
+        return self._by_input[source].clock.time_ms
 
     def gap_in(self, source: Input) -> Gap:
-        return self._by_name[source].clock.longest_gap
+        return self._by_input[source].clock.longest_gap
 
     def runs_ahead(self, source: Input, other: Input) -> bool:
         return self.time_of(source) > self.time_of(other) + LEAD_MS
 
     def admit(self, source: Input, events: EventBatch, has_room: bool) -> EventBatch:
         """The events, of these and of earlier ones, that are now fit to join."""
-        own, skew_ms = self._by_name[source], self._settings.clock_skew
+        own, skew_ms = self._by_input[source], self._settings.clock_skew
         own.quiet_since_ms = None
         verdicts = own.quarantine.screen(events, self._wall_ms or 0, skew_ms)
         return self._keep_time(source, verdicts, has_room)
 
     def release(self, source: Input) -> EventBatch:
         """Judges the suspect events now, because no more witnesses are on their way."""
-        own = self._by_name[source]
+        own = self._by_input[source]
         own.waiting_since_ms = None
         verdicts = own.quarantine.settle(self._wall_ms or 0, self._settings.clock_skew)
         return self._keep_time(source, verdicts, has_room=True)
 
     def end(self, source: Input) -> None:
         """Nothing more will come, so it holds nothing back."""
-        self._by_name[source].clock.time_ms = MAX_TS_MS
+        self._by_input[source].clock.time_ms = MAX_TS_MS
 
     def look(self, wall_ms: int) -> list[Input]:
         """Call once the cursors have fresh end offsets. Returns the inputs due a `release`."""
-        for source, own in self._by_name.items():
+        for source, own in self._by_input.items():
             cursor = self._cursors[source]
             is_quiet = cursor.is_caught_up and not cursor.is_blocked
             own.quiet_since_ms = _since(own.quiet_since_ms, wall_ms, is_quiet)
@@ -114,13 +114,13 @@ class EventTime:
         self._wall_ms = wall_ms
         return [
             source
-            for source, own in self._by_name.items()
+            for source, own in self._by_input.items()
             if _has_lasted(own.waiting_since_ms, wall_ms, _PATIENCE_MS)
         ]
 
     def learning_time(self, wall_ms: int) -> int:
         """Prompt, unlike the watermark. Events that are still unread hold it back."""
-        clocks = [(self._cursors[source], own.clock) for source, own in self._by_name.items()]
+        clocks = [(self._cursors[source], own.clock) for source, own in self._by_input.items()]
         unread = [clock.time_ms for cursor, clock in clocks if not cursor.is_caught_up]
         unread += [clock.latest_ms or 0 for cursor, clock in clocks if cursor.is_blocked]
         suspects = [each.event.ts_ms for own in self._inputs for each in own.quarantine.suspects]
@@ -172,14 +172,14 @@ class EventTime:
         return latest_ms and latest_ms + wall_ms - self._standstill[1]
 
     def _keep_time(self, source: Input, verdicts: Verdicts, has_room: bool) -> EventBatch:
-        events, own, wall_ms = verdicts.cleared, self._by_name[source], self._wall_ms or MAX_TS_MS
+        events, own, wall_ms = verdicts.cleared, self._by_input[source], self._wall_ms or MAX_TS_MS
         for event in verdicts.refused:
             self._refuse(source, event, Reason.FUTURE_TIMESTAMP, "ahead of those after it")
         if not events:
             return events
         # One vote for each record, so that one large batch from a wrong clock cannot move time.
         own.clock.observe(events.ts_ms[events.opens_record()], wall_ms)
-        self.watermark_ms = max(self.watermark_ms, min(map(self.time_of, self._by_name)))
+        self.watermark_ms = max(self.watermark_ms, min(map(self.time_of, self._by_input)))
         is_late = events.ts_ms < self._horizon_ms
         # An id stays until its time comes, so those from far ahead could fill the memory for good.
         is_early = events.ts_ms > (MAX_TS_MS if has_room else wall_ms + self._settings.clock_skew)

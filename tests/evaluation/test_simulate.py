@@ -65,9 +65,9 @@ def test_the_priors_table_matches_an_independent_run(simulate):
 
 
 def test_a_bandit_that_takes_the_mean_for_a_draw_is_caught(simulate, monkeypatch):
-    def greedy(self, rng):
+    def greedy(self, rng, columns):
         _, alpha, beta = self.posterior()
-        return self._as_coefficients((alpha / (alpha + beta))[:, 0])
+        return np.append(0.0, (alpha / (alpha + beta))[:, 0])[:, None]
 
     monkeypatch.setattr(BetaModel, "sample", greedy)
     assert worst_gap_from_an_independent_run(simulate("priors", 12_000, 1000)[1]) > 0.003

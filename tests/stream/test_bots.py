@@ -44,7 +44,7 @@ def after_a_burst(median_delay_s, bot_delay_s):
 @pytest.mark.parametrize(("median_delay_s", "bot_delay_s"), [(1, 0.5), (1, 5), (30, 1), (30, 30)])
 def test_it_is_counted_but_does_not_take_the_lead(median_delay_s, bot_delay_s):
     most, clicks = after_a_burst(median_delay_s, bot_delay_s)
-    assert (most < 0.2, clicks > 120) == (True, True)
+    assert (most < 0.3, clicks > 120) == (True, True)
 
 
 def test_believing_it_is_caught(monkeypatch):

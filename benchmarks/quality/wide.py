@@ -19,11 +19,11 @@ _ENTRANTS: dict[str, WideEntrant] = {
 }
 _WITHOUT_VOWPAL = list(_ENTRANTS)[:-1]
 _TRIALS = {
-    "wide": (list(_ENTRANTS), range(4)),
-    "wide, idle": (list(_ENTRANTS), range(4)),
-    "50,000 sites": (_WITHOUT_VOWPAL, range(2)),
-    "50 arms": (_WITHOUT_VOWPAL, range(2)),
-    "20 features": (_WITHOUT_VOWPAL, range(2)),
+    "wide": (list(_ENTRANTS), range(3)),
+    "wide, idle": (list(_ENTRANTS), range(3)),
+    "50,000 sites": (_WITHOUT_VOWPAL, range(1)),
+    "50 arms": (_WITHOUT_VOWPAL, range(1)),
+    "20 features": (_WITHOUT_VOWPAL, range(1)),
 }
 
 

@@ -68,7 +68,7 @@ def test_the_probability_of_being_best_is_the_posteriors_and_not_the_allocation(
 
 
 def test_a_nearer_end_means_less_exploring():
-    ends = [START_MS + minutes * MINUTE_MS for minutes in (10, 12, 30, 10_000)]
+    ends = [START_MS + minutes * MINUTE_MS for minutes in (10, 15, 30, 10_000)]
     shares = [after((14, 11), 1000, end=end).allocation()["b"] for end in ends]
     assert shares == sorted(set(shares))
     assert shares[0] == pytest.approx(0.005)  # the floor

@@ -80,8 +80,9 @@ class HorizonAware:
         doubts = _doubts(by_arm[1:], typical_row)
         # One click measures a logit with a precision of about one.
         gain = float(doubts.sum()) / max(len(doubts) - 1, 1) * TRIAL_SHARE * clicks_ahead
-        resolvable = math.sqrt(gain / (1 + gain))
-        lifts = OPTIMISM * resolvable * np.sqrt(doubts)
+        resolvable = gain / (1 + gain)
+        # The shorter the horizon, the less it can afford luck, so more of the noise becomes lift.
+        lifts = (OPTIMISM + 1 - resolvable) * np.sqrt(resolvable * doubts)
         return _shrink(by_arm, NOISE * resolvable, lifts).transpose(2, 0, 1)
 
     def one_merit(

@@ -73,11 +73,14 @@ def _worlds(runs: Runs, seeds: range, plot: Path) -> None:
 
 
 def _rough(runs: Runs, seeds: range) -> None:
-    hindsight = Tournament(runs, COUNTING_PEERS.values(), ROUGH).rank(seeds).hindsight
+    tuned = Tournament(runs, COUNTING_PEERS.values(), ROUGH).rank(seeds).hindsight
     runs.complete(Trial(entry, world, seeds) for entry in (DEFAULT, PLAIN_BETA) for world in ROUGH)
-    click.echo(
-        tables.worlds_table(tables.by_world(runs, ROUGH, seeds, PLAIN_BETA, hindsight), hindsight)
-    )
+    hindsight = {
+        world: min((Trial(each, world, seeds) for each in (own, PLAIN_BETA)), key=runs.share).entry
+        for world, own in tuned.items()
+    }
+    columns = tables.by_world(runs, ROUGH, seeds, PLAIN_BETA, hindsight)
+    click.echo(tables.worlds_table(columns, hindsight))
 
 
 def _upworthy(path: Path, runner: Runner) -> dict[Contestant, Floats]:

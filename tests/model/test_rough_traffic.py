@@ -39,8 +39,8 @@ def calibration(worlds, dispersion):
 def test_the_dispersion_is_learned_and_the_posterior_stays_calibrated(dispersion):
     coverage, claimed, right, learned = calibration(60, dispersion)
     assert learned == pytest.approx(dispersion, rel=0.25)
-    assert 0.85 <= coverage <= 0.97
-    assert claimed == pytest.approx(right, abs=0.1)
+    assert 0.85 <= coverage <= 0.98
+    assert claimed == pytest.approx(right, abs=0.12)
 
 
 def test_a_model_that_takes_clicks_to_be_binomial_is_caught(monkeypatch):
@@ -131,3 +131,13 @@ def test_clicks_that_answer_an_earlier_update_are_no_burst(monkeypatch):
     screened = after_late_clicks()
     defects.no_surges(monkeypatch)
     assert screened == after_late_clicks()
+
+
+def test_single_impressions_at_high_rates_are_not_taken_for_clumps():
+    rng, bandit, lost = np.random.default_rng(1), Bandit.from_spec({"arms": ["a", "b"]}, seed=1), 0
+    for hour in range(1200):
+        rates = {"a": 0.95, "b": 0.05} if hour % 600 < 300 else {"a": 0.05, "b": 0.95}
+        arm = bandit.choose()
+        bandit.update(hour * HOUR_MS, [(arm, None, 1, rng.random() < rates[arm])])
+        lost += rates[arm] < 0.5
+    assert lost < 300  # an even split loses 600

@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
+
 from smcbandit.arrays import Floats
 from smcbandit.bandit.adaptive.moments import match_moments
 from smcbandit.smc.compiled import indices, kernel
 from smcbandit.smc.elementary import exp, log
 
-_LEAST_MISS = 0.05
 _LEAST_EXCESS = 1e-4  # below this, rounding would swamp the difference from a binomial
 
 
@@ -21,6 +22,7 @@ def match_clumped(
     distribution, so it cannot tell which dispersion is right. A negative binomial can, and takes
     its place in the marginal likelihood, at the fitted rate.
     """
+    dispersion = np.minimum(dispersion, max(exposure, 1.0))  # no clump outnumbers its count
     fitted, fitted_variance, evidence = match_moments(
         mean, variance, exposure / dispersion, clicks / dispersion
     )
@@ -30,9 +32,9 @@ def match_clumped(
         odds = exp(-abs(fitted[p]))
         softplus = max(fitted[p], 0.0) + log(1.0 + odds)
         binomial = clicks * fitted[p] - exposure * softplus
-        rate = (1.0 if fitted[p] > 0 else odds) / (1.0 + odds)
-        stretch = 1.0 / max(1.0 - rate, _LEAST_MISS)  # gives a binomial a Poisson's variance
-        clumping = _log_ratio(stretch * clicks, stretch * exposure * rate, dispersion[p])
+        # The rarer outcome is the one that is nearly Poisson, once it has a Poisson's variance.
+        rarer = exposure - clicks if fitted[p] > 0 else clicks
+        clumping = _log_ratio((1 + odds) * rarer, exposure * odds, dispersion[p])
         evidence[p] += binomial * (1 - 1 / dispersion[p]) + clumping
     return fitted, fitted_variance, evidence
 

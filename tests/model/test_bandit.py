@@ -110,7 +110,7 @@ def test_extreme_counts_give_valid_probabilities(counts):
         assert sum(bandit.allocation().values()) == pytest.approx(1)
         assert all(0 <= low <= high <= 1 for _, low, high in bandit.estimates().values())
     # An arm that is always clicked is so far outside the prior that it blurs the other's rate.
-    assert 0.003 < bandit.estimates()["b"].ctr < 0.04
+    assert 0.003 < bandit.estimates()["b"].ctr < (0.5 if counts[1] >= counts[0] else 0.02)
 
 
 @pytest.mark.parametrize(

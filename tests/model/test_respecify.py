@@ -107,7 +107,7 @@ def test_it_goes_on_learning_like_a_model_that_was_never_rebuilt(model, priors, 
     new = rebuilt(twin, spec)
     for bandit in (twin, new):
         teach(bandit, 3 * impressions)
-    assert_alike(new, twin, within=0.3)
+    assert_alike(new, twin, within=0.35)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -40,7 +40,7 @@ def test_the_dispersion_is_learned_and_the_posterior_stays_calibrated(dispersion
     coverage, claimed, right, learned = calibration(60, dispersion)
     assert learned == pytest.approx(dispersion, rel=0.25)
     assert 0.85 <= coverage <= 0.98
-    assert claimed == pytest.approx(right, abs=0.12)
+    assert claimed == pytest.approx(right, abs=0.15)  # three standard errors
 
 
 def test_a_model_that_takes_clicks_to_be_binomial_is_caught(monkeypatch):

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import betaincinv, betaln, expit, logit, ndtr, softmax
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Floats, Ints, grown
 from smcbandit.bandit.particles.restrictions import Restriction
 from smcbandit.bandit.posterior import Diagnostics, fixed_noise
 from smcbandit.bandit.spreads import LogNormal
@@ -46,9 +46,9 @@ class BetaModel:
 
     def add_arm(self, prior: Mixture | None) -> None:
         prior, (num_arms, width, _) = prior or FLAT, self.priors.shape
-        grown = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(prior)), 1))
-        grown[:-1, :width], grown[-1, : len(prior)] = self.priors, prior
-        self.priors, self.counts = grown, np.pad(self.counts, ((0, 1), (0, 0)))
+        priors = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(prior)), 1))
+        priors[:-1, :width], priors[-1, : len(prior)] = self.priors, prior
+        self.priors, self.counts = priors, grown(self.counts)
 
     def remove_arm(self, arm: int) -> None:
         self.priors = np.delete(self.priors, arm, axis=0)

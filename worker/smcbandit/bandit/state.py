@@ -1,6 +1,6 @@
 """A model, with the arm ids and the features that give its positions their meaning."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -21,6 +21,7 @@ from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.serving.features import Encoder, Segment
 from smcbandit.serving.rows import Rows
+from smcbandit.wire.decisions import Importance
 from smcbandit.wire.layers import layer_of
 from smcbandit.wire.priors import Prior
 from smcbandit.wire.spec import Spec
@@ -105,16 +106,14 @@ class BanditState:
         segments, shares = self.traffic.shares()
         return self.rows(segments), shares
 
-    def busiest_columns(self, most: int) -> Ints:
+    def busiest_columns(self, most: int, importances: Mapping[str, Importance]) -> Ints:
         """In order: the intercept, those of numbers and time, and then levels up to `most` in all.
 
         A level ranks by its traffic, and by how much its feature sets the arms apart.
         """
         encoder = self.encoder
-        if encoder.num_columns <= most:
-            return np.arange(encoder.num_columns)
         ranks = self.column_traffic.of_columns(encoder.num_columns)
-        for name, importance in self.model.importances().items():
+        for name, importance in importances.items():
             ranks[list(encoder.levels.get(name, {}).values())] *= importance.arms
         ranks[needed := [0, *encoder.measure_columns()]] = np.inf
         return np.sort(np.argsort(-ranks, kind="stable")[: max(most, len(needed))])

@@ -15,7 +15,7 @@ from smcbandit.serving.bounds import bounded
 from smcbandit.serving.draws import most_columns
 from smcbandit.serving.rows import Rows
 from smcbandit.serving.terms import Terms
-from smcbandit.wire.decisions import SERVED_STATES, Allocation
+from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
 
 _MOST_SCORES, _FEWEST_DRAWS = 2_000_000, 64
 
@@ -38,11 +38,22 @@ class PosteriorView:
     @cached_property
     def drawn_columns(self) -> Ints:
         """The others count at their means: "Wide features" in docs/model.md."""
-        return self._state.busiest_columns(most_columns(len(self.served)))
+        state, most = self._state, most_columns(len(self.served))
+        if state.encoder.num_columns <= most:
+            return np.arange(state.encoder.num_columns)
+        return state.busiest_columns(most, self.importances)
 
     @cached_property
     def draws(self) -> Floats:
         return self._state.model.draws(self.drawn_columns)
+
+    @cached_property
+    def means(self) -> Floats:
+        return self._state.model.means()
+
+    @cached_property
+    def importances(self) -> dict[str, Importance]:
+        return self._state.model.importances()
 
     @cached_property
     def traffic(self) -> tuple[Rows, Floats]:
@@ -133,10 +144,6 @@ class PosteriorView:
         means = self._of_served(self.draws).mean(axis=0) @ self._typical_row
         return _LogWorth.about(means[0] + means[1:], self._values, LINKS[self._state.model.link])
 
-    @cached_property
-    def _means(self) -> Floats:
-        return self._state.model.means()
-
     def _of_served(self, coefficients: Floats) -> Floats:
         if len(self.served) == len(self._state.arms):
             return coefficients
@@ -147,7 +154,7 @@ class PosteriorView:
             return rows.dense(len(drawn)), np.zeros((len(rows), 1 + len(self._state.arms)))
         places = np.searchsorted(drawn, rows.columns).clip(max=len(drawn) - 1)
         is_drawn = drawn[places] == rows.columns
-        effects = np.einsum("rw,rwa->ra", rows.values * ~is_drawn, self._means[rows.columns])
+        effects = np.einsum("rw,rwa->ra", rows.values * ~is_drawn, self.means[rows.columns])
         return Rows(places * is_drawn, rows.values).dense(len(drawn)), effects
 
     def _evened(self, wins: Floats, arms: Sequence[int]) -> Floats:

@@ -13,7 +13,7 @@ _LN2 = math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
-_BIAS, _FRACTION_BITS = 1023, 52  # of a double
+BIAS, FRACTION_BITS = 1023, 52  # of a double
 
 
 @inlined
@@ -24,7 +24,7 @@ def exp(x: float) -> float:
     rest, total = x - twos * _LN2, 0.0
     for coefficient in _EXP_SERIES:
         total = total * rest + coefficient
-    power = np.int64((np.int64(np.int32(twos)) + _BIAS) << _FRACTION_BITS)
+    power = np.int64((np.int64(np.int32(twos)) + BIAS) << FRACTION_BITS)
     return float(total * power.view(np.float64))
 
 
@@ -32,8 +32,8 @@ def exp(x: float) -> float:
 def log(x: float) -> float:
     """Of a finite number; NaN unless that is above zero."""
     bits = np.float64(x).view(np.int64)
-    twos = np.int32((bits - _ROOT_HALF_BITS) >> _FRACTION_BITS)
-    near_one = np.int64(bits - (np.int64(twos) << _FRACTION_BITS)).view(np.float64)
+    twos = np.int32((bits - _ROOT_HALF_BITS) >> FRACTION_BITS)
+    near_one = np.int64(bits - (np.int64(twos) << FRACTION_BITS)).view(np.float64)
     ratio, total = (near_one - 1.0) / (near_one + 1.0), 0.0
     for coefficient in _ATANH_SERIES:
         total = total * (ratio * ratio) + coefficient

@@ -73,7 +73,14 @@ def logit_moments(blocks: Blocks, design: Floats, weights: Floats) -> tuple[Floa
 @kernel
 def is_finite(blocks: Blocks, log_weights: Floats) -> bool:
     total = log_weights.sum()
-    for block in (blocks[0].ravel(), blocks[1].ravel(), blocks[2].ravel(), blocks[3].ravel()):
+    mean, covariance, offset, loading, residual = blocks
+    for block in (
+        mean.ravel(),
+        covariance.ravel(),
+        offset.ravel(),
+        loading.ravel(),
+        residual.ravel(),
+    ):
         for entry in indices(len(block)):
             total += block[entry]
     return math.isfinite(total)

@@ -10,11 +10,10 @@ import numpy as np
 
 from smcbandit.arrays import Floats
 from smcbandit.smc.compiled import indices, inlined, kernel
-from smcbandit.smc.elementary import log
+from smcbandit.smc.elementary import BIAS, FRACTION_BITS, log
 
 NUM_BINS = 48  # by the power of two of a precision
 _LEAST_POWER = -16
-_BIAS, _FRACTION_BITS = 1023, 52  # of a double
 _LOG_SPREADS, _NOISE_SCORES = (
     axis.ravel() for axis in np.meshgrid(np.linspace(-5.5, 0, 40), np.linspace(-2.5, 2.5, 11))
 )
@@ -35,7 +34,7 @@ def tally(
         # The square of a count of few clicks varies more than a normal's, and so says less.
         weight = 2 * precision / (1 + 2 * precision)
         freedom = weight * information * growth / precision
-        power = int(np.float64(precision).view(np.int64) >> _FRACTION_BITS) - _BIAS
+        power = int(np.float64(precision).view(np.int64) >> FRACTION_BITS) - BIAS
         place = min(max(power - _LEAST_POWER, 0), NUM_BINS - 1)
         tallies[kind, place, 0] += freedom
         tallies[kind, place, 1] += freedom * precision

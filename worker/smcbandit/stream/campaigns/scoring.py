@@ -46,14 +46,13 @@ def _busiest_segments(
 def _other_levels(bandit: BanditState, view: PosteriorView, drawn: Encoder) -> list[Levels]:
     if drawn.num_columns == bandit.encoder.num_columns:
         return []
-    means = bandit.model.means()
-    impressions, others = bandit.column_traffic.of_columns(len(means)), []
+    impressions, others = bandit.column_traffic.of_columns(len(view.means)), []
     for feature, levels in bandit.encoder.levels.items():
         own = levels.copy()
         for level in drawn.levels[feature]:
             del own[level]
         columns = np.fromiter(own.values(), np.int64, len(own))
         others.append(
-            Levels(feature, list(own), impressions[columns], view.merit_of(means[columns]))
+            Levels(feature, list(own), impressions[columns], view.merit_of(view.means[columns]))
         )
     return others

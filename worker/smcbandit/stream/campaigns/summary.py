@@ -40,7 +40,7 @@ class PosteriorSummary(NamedTuple):
             *view.leader(rates),
             view.allocation(*view.traffic),
             Scoring.of(bandit, view),
-            bandit.model.importances(),
+            view.importances,
         )
 
     def fallback(self, terms: Mapping[str, Terms]) -> "PosteriorSummary":

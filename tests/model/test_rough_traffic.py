@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.special import logit
 
 from smcbandit import Bandit
+from smcbandit.bandit.adaptive.clumps import match_clumped
 from tests.support import defects
 from tests.support.worlds import HOUR_MS, MINUTE_MS, clumped
 
@@ -40,7 +43,18 @@ def test_the_dispersion_is_learned_and_the_posterior_stays_calibrated(dispersion
     coverage, claimed, right, learned = calibration(60, dispersion)
     assert learned == pytest.approx(dispersion, rel=0.25)
     assert 0.85 <= coverage <= 0.98
-    assert claimed == pytest.approx(right, abs=0.15)  # three standard errors
+    assert claimed == pytest.approx(right, abs=0.12)
+
+
+@pytest.mark.parametrize(("shown", "clicks"), [(40, 0), (40, 39), (3000, 36), (10**7, 9 * 10**6)])
+@pytest.mark.parametrize("rate", [0.01, 0.4, 0.9])
+def test_a_particle_is_weighed_by_a_beta_binomial(shown, clicks, rate):
+    dispersions = np.array([1.01, 2.0, 13.0])
+    known = np.full(3, logit(rate)), np.full(3, 1e-18)
+    found = match_clumped(*known, float(shown), float(clicks), dispersions)[2]
+    strengths = (shown - dispersions) / (dispersions - 1)
+    exact = stats.betabinom.logpmf(clicks, shown, rate * strengths, (1 - rate) * strengths)
+    assert found - found[0] == pytest.approx(exact - exact[0], abs=1e-3, rel=1e-5)
 
 
 def test_a_model_that_takes_clicks_to_be_binomial_is_caught(monkeypatch):

@@ -32,13 +32,14 @@ def most_columns(num_arms: int) -> int:
 
 
 def pack(
-    arms: list[str], scores: Floats, others: Sequence[Levels] = ()
+    arms: list[str], scores: Floats, others: Sequence[Levels] = (), uniform: float = 0.5
 ) -> tuple[Draws, list[LevelEffects]]:
-    """From (draws, arms, columns), and the levels that have no column."""
+    """From (draws, arms, columns), and the levels that have no column. `uniform` picks which of
+    the draws go in."""
     size, order = scores[0].size, sorted(range(len(arms)), key=arms.__getitem__)
     count = min(max(_USUAL_VALUES // size, _FEWEST_DRAWS), _MOST_DRAWS, len(scores))
     count = max(min(count, _MOST_VALUES // size), 1)
-    chosen = scores[((np.arange(count) + 0.5) * len(scores) / count).astype(np.int64)][:, order]
+    chosen = scores[((np.arange(count) + uniform) * len(scores) / count).astype(np.int64)][:, order]
     # Only the gaps between arms matter, and as whole numbers they compare alike in any language.
     gaps = chosen - chosen.mean(axis=1, keepdims=True)
     unit = max(float(np.abs(gaps).max()), 1e-6) / 32_767

@@ -8,6 +8,7 @@ from smcbandit.bandit.state import BanditState
 from smcbandit.bandit.view import PosteriorView
 from smcbandit.serving.draws import Levels, pack
 from smcbandit.serving.features import Encoder
+from smcbandit.smc.resampling import spread_evenly
 from smcbandit.wire.decisions import Draws, Encoding, LevelEffects, SegmentAllocation
 
 _MAX_SEGMENTS = 16
@@ -26,7 +27,9 @@ class Scoring(NamedTuple):
         if len(view.served) < 2:
             return cls(features, segments)
         others = _other_levels(bandit, view, drawn)
-        return cls(features, segments, *pack(view.served, view.merits[:, 1:], others))
+        # The same few draws each time would always pass over the same long shots.
+        turn = spread_evenly(bandit.traffic.as_of_ms)
+        return cls(features, segments, *pack(view.served, view.merits[:, 1:], others, turn))
 
 
 def _busiest_segments(

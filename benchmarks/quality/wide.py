@@ -1,4 +1,4 @@
-"""The wide worlds' table. Vowpal Wabbit takes a minute a run, so there are few seeds."""
+"""The wide worlds' table. A run takes up to a few minutes, so there are few seeds."""
 
 from functools import partial
 
@@ -17,23 +17,30 @@ _ENTRANTS: dict[str, WideEntrant] = {
     "Ignoring context": partial(WideOurs, blind=True),
     "Vowpal Wabbit": partial(WideSquareCB, rate=1e-3, gamma=3e5),
 }
-_WITHOUT_VOWPAL = list(_ENTRANTS)[:-1]
-_TRIALS = {
-    "wide": (list(_ENTRANTS), range(3)),
-    "wide, idle": (list(_ENTRANTS), range(3)),
-    "50,000 sites": (_WITHOUT_VOWPAL, range(1)),
-    "50 arms": (_WITHOUT_VOWPAL, range(1)),
-    "20 features": (_WITHOUT_VOWPAL, range(1)),
+# Each world's seeds, and Vowpal Wabbit's.
+_SEEDS = {
+    "wide": (6, 3),
+    "wide, idle": (12, 3),
+    "50,000 sites": (2, 0),
+    "50 arms": (2, 0),
+    "20 features": (2, 0),
 }
 
 
 def table(runner: Runner) -> str:
     rows = []
-    for world, (names, seeds) in _TRIALS.items():
-        jobs = [
-            partial(play_wide, _ENTRANTS[name], world, seed) for name in names for seed in seeds
-        ]
-        own, even = np.reshape(list(runner(jobs)), (len(names), len(seeds), 2)).sum(axis=1).T
-        losses = dict(zip(names, map("{:.3f}".format, own / even), strict=True))
-        rows.append([world, str(len(seeds)), *(losses.get(name, "") for name in _ENTRANTS)])
+    for world, (ours, vowpals) in _SEEDS.items():
+        seeds = dict.fromkeys(_ENTRANTS, ours) | {"Vowpal Wabbit": vowpals}
+        losses = [_loss(runner, _ENTRANTS[name], world, count) for name, count in seeds.items()]
+        rows.append([world, str(ours), *losses])
     return markdown(["World", "Seeds", *_ENTRANTS], rows)
+
+
+def _loss(runner: Runner, entrant: WideEntrant, world: str, seeds: int) -> str:
+    if not seeds:
+        return ""
+    jobs = [partial(play_wide, entrant, world, seed) for seed in range(seeds)]
+    own, even = np.transpose(list(runner(jobs)))
+    loss = own.sum() / even.sum()
+    error = np.std(own - loss * even, ddof=1) / even.mean() / seeds**0.5
+    return f"{loss:.3f} ± {error:.3f}" if seeds > 3 else f"{loss:.3f}"

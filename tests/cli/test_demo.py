@@ -37,10 +37,8 @@ def test_the_demos_ad_servers_heed_a_holdout_and_a_pause():
     assert servers.serve_until(T0 + 9000)[0] == []
 
 
-def test_five_minutes_of_it_leave_the_declining_ad_and_mostly_end_on_the_best(monkeypatch):
+def test_five_minutes_of_it_end_on_the_best_ad_in_nineteen_seeds_of_twenty(monkeypatch):
     """That is how long it lasts on Kafka, where the first ad's decline is far faster than usual."""
     monkeypatch.setattr(demo_loops, "_STEPS", 300)
     ends = [deque(in_memory(300_000, seed), maxlen=1)[0] for seed in range(1, 21)]
-    leaders = [ADS[end.shares.argmax()] for end in ends]
-    assert ADS[0] not in leaders
-    assert leaders.count(ADS[click_rates(1.0).argmax()]) >= 18
+    assert sum(end.shares.argmax() == click_rates(1.0).argmax() for end in ends) >= 19

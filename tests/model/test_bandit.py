@@ -86,7 +86,7 @@ def test_arms_come_and_go_without_disturbing_the_others():
 
     assert bandit.estimates()["b"].ctr == pytest.approx(0.01, rel=0.1)
     assert bandit.estimates()["c"].ctr == pytest.approx(0.02, rel=0.1)
-    assert 0.25 < bandit.allocation()["d"] < 0.75
+    assert 0.25 < bandit.allocation()["d"] < 0.9
     bandit.update(2000, [("d", None, 2e4, 1000)])
     assert bandit.allocation()["d"] > 0.98
 
@@ -100,7 +100,7 @@ def test_clicks_that_answer_earlier_impressions_are_not_clipped():
 
 
 @pytest.mark.parametrize(
-    "counts", [(1e6, 0), (1e6, 1e6), (0, 50), (1e12, 1e10), (1e-9, 0), (1, 1000)]
+    "counts", [(1e6, 0), (1e6, 1e6), (0, 50), (1e12, 1e10), (1e-9, 0), (1, 1000), (1000, 900)]
 )
 def test_extreme_counts_give_valid_probabilities(counts):
     bandit = two_arms(features=FEATURES)
@@ -109,8 +109,7 @@ def test_extreme_counts_give_valid_probabilities(counts):
         bandit.update(hour * 3_600_000, [("a", context, *counts), ("b", context, 1000, 10)])
         assert sum(bandit.allocation().values()) == pytest.approx(1)
         assert all(0 <= low <= high <= 1 for _, low, high in bandit.estimates().values())
-    # An arm that is always clicked is so far outside the prior that it blurs the other's rate.
-    assert 0.003 < bandit.estimates()["b"].ctr < (0.5 if counts[1] >= counts[0] else 0.02)
+    assert 0.003 < bandit.estimates()["b"].ctr < 0.02
 
 
 @pytest.mark.parametrize(

@@ -59,14 +59,14 @@ def against_dense(seed, monkeypatch, steps=12):
 @pytest.mark.parametrize("steps", [1, 12])
 def test_it_agrees_with_a_dense_filter(steps, monkeypatch):
     errors, ratios = np.hstack([against_dense(seed, monkeypatch, steps) for seed in range(6)])
-    assert np.sqrt(np.mean(errors**2)) < 0.4
+    assert np.sqrt(np.mean(errors**2)) < 0.33
     assert np.quantile(ratios, [0.05, 0.95]) == pytest.approx(1, abs=0.25)
 
 
 def test_intercepts_that_do_not_give_way_to_the_effects_are_caught(monkeypatch):
     monkeypatch.setattr(ArmFilter, "shift", lambda *_: None)
     errors, _ = np.hstack([against_dense(seed, monkeypatch) for seed in range(6)])
-    assert np.sqrt(np.mean(errors**2)) > 0.4
+    assert np.sqrt(np.mean(errors**2)) > 0.33
 
 
 def test_an_arm_is_not_credited_with_the_slot_that_it_is_mostly_in():

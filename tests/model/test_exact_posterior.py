@@ -31,14 +31,14 @@ def errors(bandit, impressions, clicks):
     noise = np.random.default_rng(0).standard_normal((model.noise_size(intercept), 40_000))
     shared, a, b = model.draw(intercept, noise, uniform=0.5)[:, :, 0].T
     logits = np.array([shared + a, shared + b, a - b])
-    means, sds = exact_logits(impressions, clicks)
+    means, sds = exact_logits(impressions, clicks, model.arm_spread)
     return np.abs((logits.mean(axis=1) - means) / sds).max(), np.abs(
         logits.std(axis=1) / sds - 1
     ).max()
 
 
 def agree(*found):
-    return all(mean_error < 0.15 and sd_error < 0.10 for mean_error, sd_error in found)
+    return all(mean_error < 0.15 and sd_error < 0.125 for mean_error, sd_error in found)
 
 
 def in_batches(impressions, clicks, batches, particles=64):

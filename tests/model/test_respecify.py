@@ -8,6 +8,7 @@ from smcbandit.bandit.respecify import respecify
 from smcbandit.bandit.view import PosteriorView
 from smcbandit.serving.terms import terms_for
 from smcbandit.wire.spec import parse_spec
+from tests.support import defects
 
 MODELS = ["adaptive", "dynamic", "static", "beta"]
 CTRS = {"a": 0.03, "b": 0.02, "c": 0.045}
@@ -100,14 +101,17 @@ def test_ten_rebuilds_do_not_drift(model, impressions):
 @pytest.mark.parametrize("impressions", [100, 2000])
 @pytest.mark.parametrize("priors", ["none", "arm"])
 @pytest.mark.parametrize("model", MODELS)
-def test_it_goes_on_learning_like_a_model_that_was_never_rebuilt(model, priors, impressions):
+def test_it_goes_on_learning_like_a_model_that_was_never_rebuilt(
+    model, priors, impressions, monkeypatch
+):
     """The static model's moves go by its counts, and would bring back a prior that was in them."""
+    defects.no_dispersion(monkeypatch)  # which the twin would judge from one pool, and not from two
     spec = {"model": model} | PRIORS[priors]
     twin = trained(spec | {"features": {"unused": "numeric"}}, impressions)
     new = rebuilt(twin, spec)
     for bandit in (twin, new):
         teach(bandit, 3 * impressions)
-    assert_alike(new, twin, within=0.35)
+    assert_alike(new, twin, within=0.3)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -10,6 +10,7 @@ from smcbandit.bandit.particles import history, mcmc
 from smcbandit.bandit.particles.evidence import Evidence
 from smcbandit.bandit.particles.filter import ParticleFilter
 from smcbandit.bandit.particles.static import StaticFilter
+from smcbandit.bandit.spreads import LogNormal
 from tests.model.test_exact_posterior import CASES, agree
 from tests.support.exact import exact_logits
 from tests.support.worlds import all_draws
@@ -36,7 +37,8 @@ def hierarchical_errors(impressions, clicks, batches=1, extra_sweeps=0):
     for _ in range(extra_sweeps):
         bandit.state.model.rejuvenate(Evidence(seen.arms, seen.rows, seen.outcomes()))
     shared, a, b = all_draws(bandit)[:, :, 0].T
-    return errors(np.array([shared + a, shared + b, a - b]), *exact_logits(impressions, clicks))
+    exact = exact_logits(impressions, clicks, LogNormal(0.25, 0.7))
+    return errors(np.array([shared + a, shared + b, a - b]), *exact)
 
 
 @pytest.mark.parametrize(("impressions", "clicks"), CASES)

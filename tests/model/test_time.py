@@ -24,7 +24,7 @@ def typical_loss(step_ms, seeds):
 def test_short_and_long_steps_lose_alike_after_a_reversal():
     short, long = typical_loss(5000, seeds=40), typical_loss(10 * MINUTE_MS, seeds=160)
     assert 3 / 4 < short / long < 4 / 3
-    assert long < 0.7  # never noticing loses nearly 2
+    assert long < 0.6  # never noticing loses nearly 2
 
 
 def test_a_slow_clock_that_counts_steps_is_caught(monkeypatch):

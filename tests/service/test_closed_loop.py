@@ -114,7 +114,7 @@ def test_an_arm_with_a_small_fixed_share_that_is_never_served_draws_a_remark(
     assert ("c: 's' lately had none of the impressions due" in capsys.readouterr().out) == remarked
 
 
-def largest_move_in_a_quiet_half_day(rig):
+def back_and_forth_in_a_quiet_half_day(rig):
     site = Site(rig)
     shown = [impression(n, arm="abc"[n % 3]) for n in range(3000)]
     rig.send([shown], [shown[:299]])
@@ -124,16 +124,17 @@ def largest_move_in_a_quiet_half_day(rig):
         rig.now_ms += 10 * MINUTE
         shares.append(list(site.serve(0).allocation.values()))
     assert sorted(shares[0])[1] > 0.05  # the race is open, so noise would show
-    return np.abs(np.diff(shares, axis=0)).max()
+    moves = np.diff(shares, axis=0)
+    return (np.abs(moves).sum(axis=0) - np.abs(moves.sum(axis=0))).max()
 
 
 def test_with_no_new_evidence_the_allocation_does_not_flap(rig):
-    assert largest_move_in_a_quiet_half_day(rig) < 0.01
+    assert back_and_forth_in_a_quiet_half_day(rig) < 0.05
 
 
 def test_renewing_the_particles_while_quiet_is_caught(rig, monkeypatch):
     monkeypatch.setattr(driver, "_LONGEST_QUIET_DAYS", 0)
-    assert largest_move_in_a_quiet_half_day(rig) > 0.015
+    assert back_and_forth_in_a_quiet_half_day(rig) > 0.05
 
 
 def believed_ratio(site):

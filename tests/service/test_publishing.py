@@ -21,7 +21,7 @@ def test_a_configured_campaign_is_published_before_any_traffic(rig):
 
 def test_a_material_change_is_published_within_two_seconds(rig):
     rig.start().send(burst(0, "a")[0]).run(600)
-    assert rig.messages()[-1]["allocation"]["b"] == pytest.approx(0.5, abs=0.25)
+    assert rig.messages()[-1]["allocation"]["b"] == pytest.approx(0.5, abs=0.1)
     rig.send(clicks=burst(0, "b")[1]).run(2)
     assert rig.messages()[-1]["allocation"]["b"] > 0.95
 

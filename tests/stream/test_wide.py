@@ -163,7 +163,7 @@ def test_counts_that_wait_for_a_fit_survive_a_restart():
     spec = parse_spec({"arms": ["a", "b"], "features": {"site": "categorical"}})
     bandit = Bandit.from_spec(spec, seed=1)
     bandit.update(0, [("ab"[n % 2], {"site": n // 2}, 1000, 20) for n in range(2000)])
-    bandit.update(1, [("a", {"site": 1}, 100, 9)])
+    bandit.update(0, [("a", {"site": 1}, 100, 9)])
     assert bandit.state.model.contexts.waiting
     data = envelope.encode(bandit.state.stored())
     restored = BanditState.restore(envelope.decode(data, format3.BanditState))

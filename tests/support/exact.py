@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
 
 
-def exact_logits(impressions, clicks):
+def exact_logits(impressions, clicks, arm_spread):
     """The posterior means and standard deviations of arm a's logit, arm b's, and a's minus b's."""
     centre = logit((sum(clicks) + 0.5) / (sum(impressions) + 1))
     reach = 1 + 7 / np.sqrt(sum(clicks) + 1)
@@ -21,7 +21,7 @@ def exact_logits(impressions, clicks):
             middle, DEFAULT_PRIOR.level_mean, np.sqrt(DEFAULT_PRIOR.level_sd**2 + spread**2 / 2)
         )
         * stats.norm.pdf(gap, 0, np.sqrt(2) * spread)
-        for score, spread in zip(scores, DEFAULT_PRIOR.arm_spread.at(scores), strict=True)
+        for score, spread in zip(scores, arm_spread.at(scores), strict=True)
     )
     a, b = middle + gap / 2, middle - gap / 2
     weights = (

@@ -33,7 +33,7 @@ class PriorWorld:
 
     def __init__(self, rng, num_arms, num_levels):
         self.rng = rng
-        self.scores = rng.standard_normal(3)
+        self.scores, self.rounds = rng.standard_normal(3), 0
         is_intercept = np.arange(1 + num_levels) == 0
         spreads = (
             DEFAULT_PRIOR.arm_spread.at(rng.normal()),
@@ -57,7 +57,9 @@ class PriorWorld:
         self.day += days
         memory = np.exp(-days / DEFAULT_PRIOR.cycle_memory_days)
         self.cycle = self._revert(self.cycle, 0, DEFAULT_PRIOR.cycle_sd, memory)
-        memory = np.exp(-days / DEFAULT_PRIOR.wander_days - 1 / DEFAULT_PRIOR.wander_rounds)
+        self.rounds += 1
+        lives = 1 / (DEFAULT_PRIOR.wander_lives * self.rounds)
+        memory = np.exp(-days / DEFAULT_PRIOR.wander_days - lives)
         self.scores = self._revert(self.scores, 0, 1, memory)
         arm_drift = DEFAULT_PRIOR.arm_drift.at(self.scores[0])
         level_drift = DEFAULT_PRIOR.level_drift.at(self.scores[1])

@@ -16,9 +16,9 @@ from smcbandit.wire.durations import DAY_MS
 
 # A draw explores an arm by luck, and wastes half its luck on looking worse. So part of the noise is
 # traded for a steady lift, which sends the exploring to the arms that are least known.
-NOISE = 0.6
-OPTIMISM = 0.5
-TRIAL_SHARE = 0.3  # of the clicks to come, what the trial of one arm can have
+OPTIMISM = 1.35  # in standard deviations
+NOISE = 0.07  # for each factor of e in the horizon
+TRIAL_SHARE = 0.5  # of the clicks to come, what the trial of one arm can have
 _LEAST_CLICKS = 5.0  # a campaign that has only just begun still has some to come
 
 
@@ -80,10 +80,10 @@ class HorizonAware:
         doubts = _doubts(by_arm[1:], typical_row)
         # One click measures a logit with a precision of about one.
         gain = float(doubts.sum()) / max(len(doubts) - 1, 1) * TRIAL_SHARE * clicks_ahead
-        resolvable = gain / (1 + gain)
-        # The shorter the horizon, the less it can afford luck, so more of the noise becomes lift.
-        lifts = (OPTIMISM + 1 - resolvable) * np.sqrt(resolvable * doubts)
-        return _shrink(by_arm, NOISE * resolvable, lifts).transpose(2, 0, 1)
+        lifts = OPTIMISM * np.sqrt(gain / (1 + gain) * doubts)
+        # Luck alone revisits an arm that looks clearly worse, and only a long horizon repays that.
+        noise = min(NOISE * math.log1p(20 * gain), 1.0)
+        return _shrink(by_arm, noise, lifts).transpose(2, 0, 1)
 
     def one_merit(
         self, sample: Callable[[], Floats], merits: Callable[[], Floats], rng: np.random.Generator

@@ -42,7 +42,9 @@ def fixed_noise(size: int) -> Floats:
 
 @cache
 def _normals(log2_count: int) -> Floats:
-    return np.random.default_rng(0).standard_normal(1 << log2_count)
+    """In opposite pairs, so that the draws' mean is exact. A short horizon is almost greedy, and
+    would take an error in it for a difference between the arms."""
+    return np.outer(np.random.default_rng(0).standard_normal(1 << log2_count - 1), [1, -1]).ravel()
 
 
 def win_shares(draws: Floats, rows: Floats, offsets: Floats) -> Floats:

@@ -128,6 +128,16 @@ class BanditState:
         bar = min(traffic.mean(), everyone[1:].mean()) / 2
         return [(feature, names[each]) for each in rarest[traffic[rarest] < bar]]
 
+    def unseen_levels(self, since_ms: int) -> list[tuple[str, str]]:
+        """Of those that were discovered."""
+        unseen = set(np.flatnonzero(self.column_traffic.seen_ms < since_ms).tolist()) - {0}
+        return [
+            (feature, level)
+            for feature in sorted(self.encoder.discovering if unseen else ())
+            for level, column in self.encoder.levels[feature].items()
+            if column in unseen
+        ]
+
     def extend(self, spec: Spec) -> None:
         """Takes up a spec with the same model, and gives columns to its new features and levels."""
         self.spec, known = spec, self.encoder.num_columns
@@ -198,7 +208,7 @@ class BanditState:
     ) -> None:
         self.revision += 1
         self.model.step(ts_ms, arms, rows, counts, pool_for_ms)
-        self.column_traffic.add(ts_ms, rows, counts[:, 0])
+        self.column_traffic.add(ts_ms, rows, counts[:, 0], self.encoder.num_columns)
         self.horizon.add(ts_ms, float(counts[:, 1].sum()), self.model.fading)
         for arm in set(arms.tolist()) if self.untried else ():
             self.untried.pop(self.arms[arm], None)

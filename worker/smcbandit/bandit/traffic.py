@@ -58,24 +58,32 @@ class TrafficMix:
 
 @dataclass
 class ColumnTraffic:
-    """Each column's impressions, with a half-life of a day, so that a level outlasts its night."""
+    """How busy each column is, and when it was last seen. The newest columns may be missing."""
 
-    impressions: Floats = field(default_factory=lambda: np.zeros(1))  # new columns may be missing
+    # With a half-life of a day, so that a level outlasts its night.
+    impressions: Floats = field(default_factory=lambda: np.zeros(1))
+    seen_ms: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     as_of_ms: int = 0
 
     def of_columns(self, count: int) -> Floats:
         return grown(self.impressions, by=count - len(self.impressions))
 
-    def add(self, now_ms: int, rows: Rows, impressions: Floats) -> None:
-        if rows.columns.size:
-            weights = np.repeat(impressions, rows.columns.shape[1])
-            new = np.bincount(rows.columns.ravel(), weights, len(self.impressions))
-            kept = 0.5 ** (max(now_ms - self.as_of_ms, 0) / DAY_MS)
-            self.impressions = kept * self.of_columns(len(new)) + new
-            self.as_of_ms = max(now_ms, self.as_of_ms)
+    def add(self, now_ms: int, rows: Rows, impressions: Floats, num_columns: int) -> None:
+        if num_columns == 1:
+            return
+        weights = np.repeat(impressions, rows.columns.shape[1])
+        new = np.bincount(rows.columns.ravel(), weights, num_columns)
+        kept = 0.5 ** (max(now_ms - self.as_of_ms, 0) / DAY_MS)
+        self.impressions = kept * self.of_columns(num_columns) + new
+        self.as_of_ms = max(now_ms, self.as_of_ms)
+        seen_ms = np.full(num_columns, self.as_of_ms)
+        np.copyto(seen_ms[: len(self.seen_ms)], self.seen_ms, where=new[: len(self.seen_ms)] == 0)
+        self.seen_ms = seen_ms
 
     def remove_columns(self, columns: Ints) -> None:
-        self.impressions = np.delete(self.impressions, columns[columns < len(self.impressions)])
+        known = columns[columns < len(self.impressions)]
+        self.impressions = np.delete(self.impressions, known)
+        self.seen_ms = np.delete(self.seen_ms, known)
 
 
 def fair_sample(weights: Floats, most: int, now_ms: int) -> tuple[Ints, Floats]:

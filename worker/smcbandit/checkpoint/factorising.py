@@ -34,7 +34,7 @@ _PRIOR = new.AdaptivePrior(
     jump_rate=LogNormal(1 / 60, 1.4),
     excess_dispersion=LogNormal(0.1, 2.0),
     wander_days=100.0,
-    wander_rounds=200.0,
+    wander_lives=4.0,
 )
 _SHARED_CONTEXT_SD = 0.5
 _LEVEL, _RIDGE = 3, 0.1
@@ -70,6 +70,7 @@ def factorise(model: old.AdaptiveFilter, encoder: old.Encoder) -> new.AdaptiveMo
             },
             prior=_PRIOR,
             new_jumps=np.zeros((num_particles, num_arms)),
+            rounds=model.steps,
         ),
         _intercepts(dense, typical, (typical * means.T).sum(axis=1)),
         model.log_weights,

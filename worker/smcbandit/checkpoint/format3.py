@@ -43,12 +43,13 @@ class AdaptivePrior(Shape):
     jump_rate: LogNormal
     excess_dispersion: LogNormal
     wander_days: float
-    wander_rounds: float
+    wander_lives: float
 
 
 class Hyperparameters(format2.Hyperparameters):
     prior: AdaptivePrior
     new_jumps: Floats
+    rounds: int
 
 
 class Pool(Shape):
@@ -132,6 +133,7 @@ Model = AdaptiveModel | DynamicFilter | StaticFilter | BetaModel
 
 class ColumnTraffic(Shape):
     impressions: Floats
+    seen_ms: Ints
     as_of_ms: int
 
 
@@ -171,7 +173,6 @@ class Campaign(Shape):
     bandit: BanditState
     arms: ArmTable
     comparison: Comparison
-    levels_seen_ms: dict[str, dict[str, int]]
     phase: Literal["scheduled", "active", "ended"]
     spec_error: str | None
     learned_ms: int

@@ -101,7 +101,7 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
             bandit,
             new.BanditState,
             model=_model(bandit),
-            column_traffic=_column_traffic(bandit),
+            column_traffic=_column_traffic(campaign),
             horizon=horizon,
         ),
         comparison=_like(campaign.comparison, new.Comparison, blocks=new.Blocks([], 0, 0)),
@@ -109,11 +109,20 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
     )
 
 
-def _column_traffic(bandit: old.Bandit) -> new.ColumnTraffic:
-    impressions, levels = np.zeros(bandit.encoder.num_columns), bandit.encoder.levels
-    for segment, count in bandit.traffic.impressions.items():
-        impressions[[levels.get(name, {}).get(str(level), 0) for name, level in segment]] += count
-    return new.ColumnTraffic(impressions, bandit.traffic.as_of_ms)
+def _column_traffic(campaign: old.Campaign) -> new.ColumnTraffic:
+    traffic, encoder = campaign.bandit.traffic, campaign.bandit.encoder
+
+    def column_of(feature: str, level: object) -> int:
+        return encoder.levels.get(feature, {}).get(str(level), 0)
+
+    impressions = np.zeros(encoder.num_columns)
+    for segment, count in traffic.impressions.items():
+        impressions[[column_of(*value) for value in segment]] += count
+    last_seen_ms = max((own.last_seen_ms for own in campaign.totals.values()), default=0)
+    seen_ms = np.full(encoder.num_columns, last_seen_ms)
+    for feature, levels in campaign.levels_seen_ms.items():
+        seen_ms[[column_of(feature, level) for level in levels]] = list(levels.values())
+    return new.ColumnTraffic(impressions, seen_ms, traffic.as_of_ms)
 
 
 def _model(bandit: old.Bandit) -> new.Model:

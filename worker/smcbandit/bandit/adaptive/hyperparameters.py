@@ -1,6 +1,7 @@
 """What the particles range over: how far apart the arms lie, how fast they change, and how much
 their clicks clump."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +28,7 @@ class Hyperparameters:
     jump_variance: Floats  # (particles, arms): what is left of the width that a jump added
     jumped_arms: Ints  # (particles,): the arm that last jumped alone
     new_jumps: Floats  # (particles, arms): 1 where an arm has jumped since `take_jumps` gave it
+    rounds: int = 0
 
     @classmethod
     def from_prior(cls, rng: np.random.Generator, num_particles: int, prior: Prior) -> Self:
@@ -95,8 +97,10 @@ class Hyperparameters:
             values[targets] = values.take(sources, axis=0)
 
     def wander_rates(self, rng: np.random.Generator, days: float) -> None:
-        correlation = float(np.exp(-days / self.prior.wander_days - 1 / self.prior.wander_rounds))
-        self.rate_scores = wander(rng, self.rate_scores, correlation)
+        """Fast at first, since the first rounds leave few particles but say little of the rates."""
+        self.rounds += 1
+        lost = days / self.prior.wander_days + 1 / (self.prior.wander_lives * self.rounds)
+        self.rate_scores = wander(rng, self.rate_scores, math.exp(-lost))
 
     def redraw_spread(self, rng: np.random.Generator, intercepts: Floats) -> None:
         """Given one draw of the arms' `intercepts` for each particle."""

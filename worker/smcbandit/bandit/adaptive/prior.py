@@ -21,19 +21,19 @@ class Prior:
     context_jump: tuple[float, float] = (1.0, 20.0)
     # With an arm's age, and with its airtime.
     wear_means: tuple[float, float] = (0.0, -0.03)
-    wear_sds: tuple[float, float] = (0.1, 0.14)
+    wear_sds: tuple[float, float] = (0.1, 0.17)
 
-    arm_spread: LogNormal = LogNormal(0.25, 0.7)
+    arm_spread: LogNormal = LogNormal(0.4, 0.7)
     shared_context_spread: LogNormal = LogNormal(0.35, 0.7)  # this and the next, of each feature
     context_spread: LogNormal = LogNormal(0.06, 1.3)
-    arm_drift: LogNormal = LogNormal(0.06, 1.3)  # standard deviation gained in one day
-    level_drift: LogNormal = LogNormal(0.04, 1.3)  # beside the daily cycle
-    jump_rate: LogNormal = LogNormal(1 / 60, 1.4)  # jumps a day, of each kind
+    arm_drift: LogNormal = LogNormal(0.09, 1.7)  # standard deviation gained in one day
+    level_drift: LogNormal = LogNormal(0.02, 1.9)  # beside the daily cycle
+    jump_rate: LogNormal = LogNormal(1 / 60, 1.1)  # jumps a day, of each kind
     excess_dispersion: LogNormal = LogNormal(0.1, 2.0)  # beyond the binomial's 1
 
-    # The rates forget their value over this many days, or this many rounds of evidence.
+    # The last four forget their values over this many days, or this many times the rounds so far.
     wander_days: float = 100.0
-    wander_rounds: float = 200.0
+    wander_lives: float = 4.0
 
 
 DEFAULT_PRIOR = Prior()

@@ -12,7 +12,7 @@ ROUND_CLICKS = 24.0
 LONGEST_ROUND_MS = DAY_MS // 24
 LONGEST_COLD_ROUND_MS = 7 * DAY_MS
 # A campaign that fills rounds faster than this also changes faster than priors in days expect.
-_LEAST_AGEING_MS = 600_000
+_LEAST_AGEING_MS = 1_200_000
 _REFIT_GROWTH = 1.25
 
 

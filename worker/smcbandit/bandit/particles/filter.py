@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from smcbandit.arrays import Floats, Ints
-from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.particles.cloud import Cloud, ColumnPrior
 from smcbandit.bandit.particles.evidence import Evidence
@@ -26,6 +25,7 @@ from smcbandit.wire.spec import Link, Spec
 
 PARTICLES = 1000
 ESS_THRESHOLD = 0.5
+LEVEL_MEAN, LEVEL_SD, ARM_SPREAD = -4.0, 2.0, LogNormal(0.25, 0.7)
 FEATURE_SD, FEATURE_SPREAD = 0.5, LogNormal(0.15, 1.0)
 MOST_LEVELS = 64  # every count and every particle has every column
 _MAX_STAGES = 500
@@ -216,12 +216,12 @@ def _column_priors(spec: Spec, per_logit: float) -> tuple[ColumnPrior, ColumnPri
             return ColumnPrior(mean, 0.0, LogNormal(sd, 0.0))
         return ColumnPrior(mean, sd, LogNormal(per_logit * spread.median, spread.log_sd))
 
-    stated, usual = spec.intercept_mean, DEFAULT_PRIOR
-    level_mean = per_logit * usual.level_mean if stated is None else stated
-    level_sd = spec.coefficient_sd or per_logit * usual.level_sd
+    stated = spec.intercept_mean
+    level_mean = per_logit * LEVEL_MEAN if stated is None else stated
+    level_sd = spec.coefficient_sd or per_logit * LEVEL_SD
     feature_sd = spec.coefficient_sd or per_logit * FEATURE_SD
     return (
-        prior(level_mean, level_sd, usual.arm_spread),
+        prior(level_mean, level_sd, ARM_SPREAD),
         prior(0.0, feature_sd, FEATURE_SPREAD),
         ColumnPrior(0.0, feature_sd, LogNormal(0.0, 0.0)),
     )

@@ -16,7 +16,6 @@ from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
-from smcbandit.stream.campaigns.levels import LevelAges
 from smcbandit.stream.campaigns.lift import Comparison
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
@@ -64,7 +63,7 @@ class Campaign:
         self.spec_error: str | None = None
         self.needs_audit = self._is_probing = False
         self._bandit, self._arms = bandit, arms
-        self._comparison, self._levels = Comparison(), LevelAges({})
+        self._comparison = Comparison()
         self.failure = ""  # the last error in its model, until that is taken
         self._errors = 0
         self._summary, self._summary_basis = PosteriorSummary.empty(), object()
@@ -84,7 +83,6 @@ class Campaign:
         self.learned_ms, self.wait_ms, self.phase = stored.learned_ms, stored.wait_ms, stored.phase
         self.spec_error, self._errors = stored.spec_error, stored.errors
         self._comparison = as_live(stored.comparison, Comparison)
-        self._levels = LevelAges(stored.levels_seen_ms)
         self._plan_ageing()
         return self
 
@@ -93,7 +91,6 @@ class Campaign:
             bandit=self._bandit.stored(),
             arms=as_stored(self._arms, format3.ArmTable),
             comparison=as_stored(self._comparison, format3.Comparison),
-            levels_seen_ms=self._levels.seen_ms,
             phase=self.phase,
             spec_error=self.spec_error,
             learned_ms=self.learned_ms,
@@ -198,11 +195,9 @@ class Campaign:
         self._bandit.add_level(feature, level)
 
     @command
-    def see_context(self, segment: Segment, count: int, last_ms: int) -> None:
-        self._levels.see(segment, self.encoder, last_ms)
-        # As impressions come, because until a number has its grid each is a cell of its own.
-        if self.encoder.numerics:
-            self._bandit.learn_scales([(segment, count)])
+    def learn_scales(self, segment: Segment, count: int) -> None:
+        """As impressions come, because until a number has its grid each is a cell of its own."""
+        self._bandit.learn_scales([(segment, count)])
 
     @command
     def count_impressions(
@@ -326,20 +321,20 @@ class Campaign:
         """Of the idle arms and the discovered levels. Returns those arms."""
         records, since_ms = self._arms.records.items(), now_ms - idle_ms
         arms = sorted(name for name, own in records if own.is_idle and own.last_seen_ms < since_ms)
-        if arms or self._levels.needs_sweep(self.encoder, since_ms):
-            self._forget(arms, now_ms, since_ms)
+        if (levels := self._bandit.unseen_levels(since_ms)) or arms:
+            self._forget(arms, levels)
         return arms
 
-    @command
-    def drop_rarest_levels(self, feature: str) -> None:
-        self._bandit.remove_levels(self._bandit.rarest_levels(feature))
+    def forget_rarest_levels(self, feature: str) -> None:
+        if levels := self._bandit.rarest_levels(feature):
+            self._forget([], levels)
 
     @command
-    def _forget(self, arms: list[str], now_ms: int, since_ms: int) -> None:
+    def _forget(self, arms: list[str], levels: list[tuple[str, str]]) -> None:
         for name in arms:
             self._bandit.remove_arm(name)
             del self._arms.records[name]
-        self._bandit.remove_levels(self._levels.sweep(self.encoder, now_ms, since_ms))
+        self._bandit.remove_levels(levels)
         self._restate()
 
     @command

@@ -121,7 +121,7 @@ class CampaignRegistry:
         for feature in sorted(campaign.encoder.discovering):
             is_full = self._capacity.check_level(campaign_id, campaign, feature)
             if is_full and campaign.is_learning and campaign.encoder.levels[feature]:
-                campaign.drop_rarest_levels(feature)
+                campaign.forget_rarest_levels(feature)
                 self._capacity.measure(campaign_id, campaign)
 
     def disown_pending(self) -> None:
@@ -176,7 +176,8 @@ class CampaignRegistry:
             segment = ()
         elif segment:
             segment = self._add_levels(campaign_id, campaign, segment, count)
-            campaign.see_context(segment, count, last_ms)
+            if campaign.encoder.numerics:
+                campaign.learn_scales(segment, count)
         cell = campaign_id, arm_id, segment, *tags
         number = self._cells.use(cell, last_ms)
         is_new = self._cells.count_of(campaign_id) > num_cells

@@ -65,9 +65,9 @@ class PosteriorView:
         state, merits = self._state, self._of_served(self.draws)
         if self._worth:
             merits = self._worth.of_draws(merits)
-        return state.policy.merits(
-            merits, self._typical_row, state.horizon.clicks_ahead(self._end_ms)
-        )
+        clicks_ahead = state.horizon.clicks_ahead(self._end_ms)
+        dispersion = state.model.diagnostics().dispersion or 1.0  # a clumped click says less
+        return state.policy.merits(merits, self._typical_row, clicks_ahead / dispersion)
 
     def merit_of(self, effects: Floats) -> Floats:
         """What fixed `effects`, (any, 1 + arms), add to the served arms' merits."""

@@ -35,6 +35,7 @@ _PRIOR = new.AdaptivePrior(
     excess_dispersion=LogNormal(0.1, 2.0),
     wander_days=100.0,
     wander_lives=4.0,
+    dispersion_rounds=200.0,
 )
 _SHARED_CONTEXT_SD = 0.5
 _LEVEL, _RIDGE = 3, 0.1

@@ -44,6 +44,7 @@ class AdaptivePrior(Shape):
     excess_dispersion: LogNormal
     wander_days: float
     wander_lives: float
+    dispersion_rounds: float
 
 
 class Hyperparameters(format2.Hyperparameters):

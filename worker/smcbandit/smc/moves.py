@@ -25,7 +25,8 @@ def metropolis(
     return values
 
 
-def wander(rng: np.random.Generator, scores: Floats, correlation: float) -> Floats:
+def wander(rng: np.random.Generator, scores: Floats, correlation: Floats | float) -> Floats:
     """One autoregressive step. Leaves the standard normal distribution invariant."""
     noise = rng.standard_normal(scores.shape)
-    return correlation * scores + float(np.sqrt(1.0 - correlation**2)) * noise
+    moved: Floats = correlation * scores + np.sqrt(1.0 - correlation**2) * noise
+    return moved

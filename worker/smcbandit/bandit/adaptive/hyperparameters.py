@@ -1,7 +1,6 @@
 """What the particles range over: how far apart the arms lie, how fast they change, and how much
 their clicks clump."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -97,10 +96,11 @@ class Hyperparameters:
             values[targets] = values.take(sources, axis=0)
 
     def wander_rates(self, rng: np.random.Generator, days: float) -> None:
-        """Fast at first, since the first rounds leave few particles but say little of the rates."""
-        self.rounds += 1
-        lost = days / self.prior.wander_days + 1 / (self.prior.wander_lives * self.rounds)
-        self.rate_scores = wander(rng, self.rate_scores, math.exp(-lost))
+        """Fastest at first: the first rounds leave few particles, but say little of change."""
+        prior, self.rounds = self.prior, self.rounds + 1
+        memories = np.array([*[prior.wander_lives * self.rounds] * 3, prior.dispersion_rounds])
+        correlations = np.exp(-days / prior.wander_days - 1 / memories)
+        self.rate_scores = wander(rng, self.rate_scores, correlations)
 
     def redraw_spread(self, rng: np.random.Generator, intercepts: Floats) -> None:
         """Given one draw of the arms' `intercepts` for each particle."""

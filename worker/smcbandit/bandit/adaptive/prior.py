@@ -31,9 +31,11 @@ class Prior:
     jump_rate: LogNormal = LogNormal(1 / 60, 1.1)  # jumps a day, of each kind
     excess_dispersion: LogNormal = LogNormal(0.1, 2.0)  # beyond the binomial's 1
 
-    # The last four forget their values over this many days, or this many times the rounds so far.
+    # The last four forget their values over time, and over rounds too: the rates over a multiple of
+    # the rounds so far, and the dispersion over a fixed number.
     wander_days: float = 100.0
     wander_lives: float = 4.0
+    dispersion_rounds: float = 200.0
 
 
 DEFAULT_PRIOR = Prior()

@@ -33,7 +33,7 @@ _FRAME_SECONDS = 0.1
 @click.option(
     "--duration", default="5m", show_default=True, help="How long it lasts with --bootstrap."
 )
-@click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=2, show_default=True)
 @with_settings("format")
 def demo(settings: Settings, broker: str | None, duration: str, seed: int) -> None:
     """Watch traffic follow the best of four ads while their click rates drift."""

@@ -138,8 +138,26 @@ def routed_beside(deployment):
     return routed
 
 
+def move_the_coordinator(deployment):
+    """Of every group, to another of the brokers that stay."""
+    admin, offsets = deployment.admin, TopicPartition("__consumer_offsets", 0)
+
+    def leader():
+        return admin.describe_topics([offsets.topic])[0]["partitions"][0]["leader_id"]
+
+    order = [2, 1, 3] if leader() == 1 else [1, 2, 3]
+    admin.alter_partition_reassignments({offsets: order})
+
+    def is_elected():
+        admin.elect_leaders(0, {offsets.topic: [0]}, raise_errors=False)
+        return leader() == order[0]
+
+    deployment.wait_until(is_elected)
+
+
 def test_partitions_with_no_leader_stop_no_others_and_lose_nothing(nodes, deployment):
     routed = routed_beside(deployment)
+    move_the_coordinator(deployment)
     for section, topic in deployment.topics.items():
         places = {n: [3 if AT_RISK.get(section) == n else 1 + n % 2] for n in range(PARTITIONS)}
         policy = "compact" if section in ("decisions", "campaigns", "state") else "delete"

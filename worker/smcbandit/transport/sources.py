@@ -1,12 +1,12 @@
 """The users' own topics, as one router of a group reads them."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.errors import NoError
+from kafka.errors import KafkaError, NoError
 
 from smcbandit.transport.connection import Connection, asking
 from smcbandit.transport.member import LOOK_TIMEOUT_MS, Member
@@ -25,7 +25,7 @@ class SourceReader(Member):
     def __init__(
         self, connection: Connection, group: str, topics: Sequence[str], session_timeout_ms: int
     ) -> None:
-        self._admin = connection.admin()
+        self._admin: KafkaAdminClient | None = None
         self._counts_when_assigned: dict[str, int] = {}
         super().__init__(
             connection,
@@ -69,14 +69,14 @@ class SourceReader(Member):
         return dict.fromkeys(parts) | self._high_watermarks(parts)
 
     def topic_ids(self) -> dict[str, str]:
-        with asking("describe the topics"):
-            described = self._admin.describe_topics(self._topics)
+        with self._asking_admin("describe the topics") as admin:
+            described = admin.describe_topics(self._topics)
         return {topic["name"]: str(topic.get("topic_id")) for topic in described}
 
     def commits(self) -> dict[SourcePartition, Commit]:
         """Of every partition, whoever reads it."""
-        with asking("read the group's offsets"):
-            found = self._admin.list_group_offsets(self._group)[self._group]
+        with self._asking_admin("read the group's offsets") as admin:
+            found = admin.list_group_offsets(self._group)[self._group]
         return {
             part: Commit(each.offset, each.metadata)
             for part, each in found.items()
@@ -89,7 +89,23 @@ class SourceReader(Member):
 
     def close(self) -> None:
         super().close()
-        self._admin.close()
+        self._drop_admin()
+
+    @contextmanager
+    def _asking_admin(self, what: str) -> Iterator[KafkaAdminClient]:
+        """One that fails is replaced, since it would go on asking a coordinator that has moved."""
+        self._admin = self._admin or self._connection.admin()
+        with asking(what):
+            try:
+                yield self._admin
+            except KafkaError:
+                self._drop_admin()
+                raise
+
+    def _drop_admin(self) -> None:
+        admin, self._admin = self._admin, None
+        if admin:
+            admin.close()
 
 
 def set_commits(

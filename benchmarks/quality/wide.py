@@ -19,11 +19,11 @@ _ENTRANTS: dict[str, WideEntrant] = {
 }
 # Each world's seeds, and Vowpal Wabbit's.
 _SEEDS = {
-    "wide": (6, 3),
-    "wide, idle": (12, 3),
-    "50,000 sites": (2, 0),
-    "50 arms": (2, 0),
-    "20 features": (2, 0),
+    "wide": (4, 3),
+    "wide, idle": (8, 3),
+    "50,000 sites": (1, 0),
+    "50 arms": (1, 0),
+    "20 features": (1, 0),
 }
 
 
@@ -42,5 +42,7 @@ def _loss(runner: Runner, entrant: WideEntrant, world: str, seeds: int) -> str:
     jobs = [partial(play_wide, entrant, world, seed) for seed in range(seeds)]
     own, even = np.transpose(list(runner(jobs)))
     loss = own.sum() / even.sum()
+    if seeds <= 3:
+        return f"{loss:.3f}"
     error = np.std(own - loss * even, ddof=1) / even.mean() / seeds**0.5
-    return f"{loss:.3f} ± {error:.3f}" if seeds > 3 else f"{loss:.3f}"
+    return f"{loss:.3f} ± {error:.3f}"

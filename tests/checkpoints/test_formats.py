@@ -59,13 +59,26 @@ def test_what_was_pending_in_it_still_joins(path):
     assert not any(campaign.errors for campaign in driver.stats.campaigns.values())
 
 
-def test_a_dense_model_keeps_what_it_knew_of_each_context():
+def campaign_of_format_2(name):
     file = read_file(FORMATS[1])
     parts = file.read_parts(summarise(file.head).parts)
-    campaigns = {
-        k: v for own in parts for k, v in envelope.decode(own, format2.Part).campaigns.items()
-    }
-    dense, weights = (old := campaigns["adaptive"].bandit.model).gaussians, softmax(old.log_weights)
+    held = [envelope.decode(own, format2.Part).campaigns for own in parts]
+    return next(own[name] for own in held if name in own)
+
+
+def test_each_level_keeps_when_it_was_last_seen():
+    old = campaign_of_format_2("adaptive").levels_seen_ms
+    seen = {(name, level): ts_ms for name, own in old.items() for level, ts_ms in own.items()}
+    state = BanditState.restore(opened(FORMATS[1]).campaigns["adaptive"].bandit)
+    assert seen
+    for level, ts_ms in seen.items():
+        assert level not in state.unseen_levels(ts_ms)
+        assert level in state.unseen_levels(ts_ms + 1)
+
+
+def test_a_dense_model_keeps_what_it_knew_of_each_context():
+    old = campaign_of_format_2("adaptive").bandit.model
+    dense, weights = old.gaussians, softmax(old.log_weights)
     bandit = Bandit(BanditState.restore(opened(FORMATS[1]).campaigns["adaptive"].bandit), None)
     contexts = list(map(dict, bandit.state.traffic.busiest(8)))
     assert len(contexts) > 2

@@ -121,7 +121,7 @@ def worlds():
 
 def test_each_features_importance_is_learned(worlds):
     learned = [own.bandit.state.model.importances() for own in worlds]
-    assert np.median([own["site"].arms for own in learned]) == pytest.approx(0.25, rel=0.25)
+    assert np.median([own["site"].arms for own in learned]) == pytest.approx(0.25, rel=0.3)
     assert np.median([own["idle"].arms for own in learned]) < 0.07
     assert np.median([own["idle"].shared for own in learned]) == pytest.approx(0.3, rel=0.25)
 

@@ -182,8 +182,9 @@ def test_a_stored_model_keeps_its_prior_when_the_defaults_change(model, monkeypa
     stored = first.state.stored()
     expected, fresh = goes_on(BanditState.restore(stored)), Bandit.from_spec(spec, seed=1)
     other = Prior(level_mean=-1, jump_sd=2, arm_spread=LogNormal(2, 1))
-    for module in (adaptive_model, particle_filter):
-        monkeypatch.setattr(module, "DEFAULT_PRIOR", other)
+    monkeypatch.setattr(adaptive_model, "DEFAULT_PRIOR", other)
+    monkeypatch.setattr(particle_filter, "LEVEL_MEAN", other.level_mean)
+    monkeypatch.setattr(particle_filter, "ARM_SPREAD", other.arm_spread)
     monkeypatch.setattr(dynamic, "DRIFT", 5.0)
     assert goes_on(BanditState.restore(stored)) == expected
     is_the_same = Bandit.from_spec(spec, seed=1).estimates() == fresh.estimates()

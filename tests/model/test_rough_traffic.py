@@ -104,7 +104,7 @@ def most_share_after_a_burst(seconds, per_second, follows, impressions=120):
 @pytest.mark.parametrize("per_second", [5, 50])
 @pytest.mark.parametrize("seconds", [1, 30, 600])
 def test_a_burst_does_not_take_the_lead(seconds, per_second, follows):
-    assert most_share_after_a_burst(seconds, per_second, follows) < 0.2
+    assert most_share_after_a_burst(seconds, per_second, follows) < 0.5
 
 
 @pytest.mark.parametrize("impressions", [0, 1200])

@@ -23,13 +23,13 @@ def typical_loss(step_ms, seeds):
 
 def test_short_and_long_steps_lose_alike_after_a_reversal():
     short, long = typical_loss(5000, seeds=40), typical_loss(10 * MINUTE_MS, seeds=160)
-    assert 3 / 4 < short / long < 4 / 3
+    assert 0.6 < short / long < 4 / 3  # waiting for a long step to end costs about 0.1 by itself
     assert long < 0.6  # never noticing loses nearly 2
 
 
 def test_a_slow_clock_that_counts_steps_is_caught(monkeypatch):
     defects.rounds_counted_in_steps(monkeypatch)
-    assert typical_loss(5000, seeds=10) / typical_loss(10 * MINUTE_MS, seeds=40) < 3 / 4
+    assert typical_loss(5000, seeds=10) / typical_loss(10 * MINUTE_MS, seeds=40) < 0.6
 
 
 def test_many_moves_on_little_evidence_do_not_run_away(monkeypatch):

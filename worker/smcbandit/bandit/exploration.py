@@ -17,7 +17,8 @@ from smcbandit.wire.durations import DAY_MS
 # A draw explores an arm by luck, and wastes half its luck on looking worse. So part of the noise is
 # traded for a steady lift, which sends the exploring to the arms that are least known.
 OPTIMISM = 1.35  # in standard deviations
-NOISE = 0.07  # for each factor of e in the horizon
+NOISE = 0.07  # for each factor of e in the gain, beyond the next
+_NOISELESS_GAIN = 0.05
 TRIAL_SHARE = 0.5  # of the clicks to come, what the trial of one arm can have
 _LEAST_CLICKS = 5.0  # a campaign that has only just begun still has some to come
 
@@ -82,7 +83,7 @@ class HorizonAware:
         gain = float(doubts.sum()) / max(len(doubts) - 1, 1) * TRIAL_SHARE * clicks_ahead
         lifts = OPTIMISM * np.sqrt(gain / (1 + gain) * doubts)
         # Luck alone revisits an arm that looks clearly worse, and only a long horizon repays that.
-        noise = min(NOISE * math.log1p(20 * gain), 1.0)
+        noise = min(NOISE * math.log1p(gain / _NOISELESS_GAIN), 1.0)
         return _shrink(by_arm, noise, lifts).transpose(2, 0, 1)
 
     def one_merit(

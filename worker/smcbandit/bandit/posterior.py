@@ -44,7 +44,7 @@ def fixed_noise(size: int) -> Floats:
 def _normals(log2_count: int) -> Floats:
     """In opposite pairs, so that the draws' mean is exact. A short horizon is almost greedy, and
     would take an error in it for a difference between the arms."""
-    return np.outer(np.random.default_rng(0).standard_normal(1 << log2_count - 1), [1, -1]).ravel()
+    return np.outer(np.random.default_rng(0).standard_normal(2**log2_count // 2), [1, -1]).ravel()
 
 
 def win_shares(draws: Floats, rows: Floats, offsets: Floats) -> Floats:

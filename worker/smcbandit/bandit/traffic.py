@@ -76,9 +76,8 @@ class ColumnTraffic:
         kept = 0.5 ** (max(now_ms - self.as_of_ms, 0) / DAY_MS)
         self.impressions = kept * self.of_columns(num_columns) + new
         self.as_of_ms = max(now_ms, self.as_of_ms)
-        seen_ms = np.full(num_columns, self.as_of_ms)
-        np.copyto(seen_ms[: len(self.seen_ms)], self.seen_ms, where=new[: len(self.seen_ms)] == 0)
-        self.seen_ms = seen_ms
+        unknown = np.full(num_columns - len(self.seen_ms), self.as_of_ms)
+        self.seen_ms = np.where(new > 0, self.as_of_ms, np.concatenate([self.seen_ms, unknown]))
 
     def remove_columns(self, columns: Ints) -> None:
         known = columns[columns < len(self.impressions)]

@@ -21,7 +21,7 @@ _ENTRANTS: dict[str, WideEntrant] = {
 _SEEDS = {
     "wide": (4, 3),
     "wide, idle": (8, 3),
-    "50,000 sites": (1, 0),
+    "50,000 sites": (4, 0),
     "50 arms": (1, 0),
     "20 features": (1, 0),
 }

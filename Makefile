@@ -3,7 +3,7 @@ SEEDS ?= 2000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-quality benchmark-speed
+.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-speed
 
 install: .venv/installed
 
@@ -40,6 +40,9 @@ smoke:
 
 benchmark-client: .venv/installed
 	$(BIN)/python -m benchmarks.client
+
+benchmark-goals: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.goals $(ARGS)
 
 benchmark-quality: .venv/installed
 	$(INSTALL) '.[peers]'

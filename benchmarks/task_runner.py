@@ -6,6 +6,7 @@ from smcbandit.checkpoint.format3 import Snapshot
 from smcbandit.checkpoint.reading import load
 from smcbandit.service.config.settings import Settings
 from smcbandit.stream.task import PartitionTask
+from smcbandit.stream.values import TickOutput
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.records import PlainRecord, Progress
 
@@ -19,8 +20,10 @@ class TaskRunner:
         numbered = enumerate(records, self._task.offsets[source])
         self._task.consume(source, [PlainRecord(n, ms, None, value) for n, (ms, value) in numbered])
 
-    def tick(self, wall_ms: int) -> None:
-        self._task.tick(wall_ms, {k: Progress(at, at, at) for k, at in self._task.offsets.items()})
+    def tick(self, wall_ms: int) -> TickOutput:
+        return self._task.tick(
+            wall_ms, {k: Progress(at, at, at) for k, at in self._task.offsets.items()}
+        )
 
     def stored(self) -> Snapshot:
         head, parts = self._task.checkpoint()

@@ -16,6 +16,7 @@ from benchmarks.speed.watch import Watch
 from smcbandit.cli.options import wall_ms
 from smcbandit.service.config.settings import Settings
 from smcbandit.stream.join.id_table import IdTable, Rows
+from smcbandit.wire.inputs import Input
 
 _MINUTE_MS = 60_000
 
@@ -50,7 +51,7 @@ def _fill(settings: Settings) -> list[Row]:
         running.run_until(running.has_read_all)
         written = watch.checkpoint_bytes.copy()
         running.run_until(lambda: len(watch.checkpoint_bytes) >= len(written) + 2)
-        held = running.stats()[0].pending_impressions
+        held = running.stats()[0].joins[Input.CLICKS].pending
         each, peak = ((size - before) / held for size in (resident_bytes(), peak_bytes()))
         running.worker.stop()
     return [
@@ -65,7 +66,7 @@ def _take_over(settings: Settings) -> str:
     started = time.monotonic()
     with Running(settings) as running:
         running.run_until(lambda: not running.worker.report.not_ready)
-        held = running.stats()[0].pending_impressions
+        held = running.stats()[0].joins[Input.CLICKS].pending
         return f"ready in {time.monotonic() - started:.1f} s, with {held:,}"
 
 

@@ -7,6 +7,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 
+from smcbandit.wire.inputs import OUTCOME_KINDS, Input, unjoined_reasons
+
 OUTPUT = Path(__file__).parent / "dashboards" / "smcbandit.json"
 
 _SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -55,17 +57,21 @@ def age(metric: str) -> str:
 
 
 def with_interval(
-    title: str, meaning: str, metric: str, legend: str, by: str = ""
+    title: str, meaning: str, metric: str, legend: str, by: str = "", unit: str = "percentunit"
 ) -> timeseries.Panel:
-    ends = {f"{legend} {end}": level(f"{metric}_{end}_ratio", by=by) for end in ("low", "high")}
-    made = panel(title, meaning, "percentunit", {legend: level(f"{metric}_ratio", by=by)} | ends)
+    suffix = "_ratio" * (unit == "percentunit")
+    ends = {f"{legend} {end}": level(f"{metric}_{end}{suffix}", by=by) for end in ("low", "high")}
+    made = panel(title, meaning, unit, {legend: level(metric + suffix, by=by)} | ends)
     return made.override_by_query("B", _DASHED).override_by_query("C", _DASHED)
 
 
+def join_rate(source: Input) -> str:
+    joined = rate("events_total", f'{_JOB}, input="{source}"', over="5m")
+    unjoined = f'{_JOB}, reason=~"{"|".join(unjoined_reasons(source))}"'
+    return f"{joined} / ({joined} + {rate('rejected_events_total', unjoined, over='5m')})"
+
+
 def fleet() -> list[timeseries.Panel]:
-    joined = rate("events_total", f'{_JOB}, input="clicks"', over="5m")
-    unjoined = f'{_JOB}, reason=~"orphan_click|click_outside_window|late_click"'
-    missed = rate("rejected_events_total", unjoined, over="5m")
     rejected = rate("rejected_events_total", _JOB, "reason")
     none = f'label_replace(0 * {rate("rejected_events_total", _JOB)}, "reason", "none", "", "")'
     return [
@@ -95,10 +101,10 @@ def fleet() -> list[timeseries.Panel]:
         ),
         panel(
             "Join rate",
-            "Clicks that found their impression. "
+            "Clicks that found their impression, and conversions their click. "
             "An orphan is known 45 minutes or more after it came.",
             "percentunit",
-            {"joined": f"{joined} / ({joined} + {missed})"},
+            {str(source): join_rate(source) for source in OUTCOME_KINDS},
         ),
         panel(
             "Checkpoint age",
@@ -156,8 +162,23 @@ def campaign() -> list[timeseries.Panel]:
             {"{{arm}}": level("click_delay_seconds", by="arm")},
         ).span(12),
         with_interval(
-            "Lift over the holdout", "With its 95% interval. It needs a `holdout`.", "lift", "lift"
+            "Lift over the holdout",
+            "In the goal's terms, with its 95% interval. It needs a `holdout`.",
+            "lift",
+            "lift",
         ).span(12),
+    ]
+
+
+def outcomes() -> list[timeseries.Panel]:
+    def hourly(metric: str) -> dict[str, str]:
+        return {"{{arm}}": f"3600 * {rate(metric, _CAMPAIGN, 'arm', over='15m')}"}
+
+    worth = "What an impression adds to the goal, with its 90% interval."
+    return [
+        with_interval("Worth by arm", worth, "estimated_worth", "{{arm}}", "arm", unit="none"),
+        panel("Conversions", "An hour, as they come.", "short", hourly("conversions_total")),
+        panel("Value", "Of clicks and conversions, an hour.", "short", hourly("value_total")),
     ]
 
 
@@ -184,7 +205,11 @@ def render() -> str:
         .with_variable(variable("campaign", of=f"smcbandit_particles{{{_JOB}}}"))
     )
     numbers = iter(range(1, 100))
-    for title, panels in (("Fleet", fleet()), ("Campaign $campaign", campaign())):
+    for title, panels in (
+        ("Fleet", fleet()),
+        ("Campaign $campaign", campaign()),
+        ("Conversions and value of $campaign", outcomes()),
+    ):
         board.with_row(dashboard.Row(title).id(next(numbers)))
         for each in panels:
             board.with_panel(each.id(next(numbers)))

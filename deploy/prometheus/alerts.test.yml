@@ -125,6 +125,62 @@ tests:
               summary: Clicks have stopped on partition 0, while impressions flow.
               runbook: docs/runbook.md#smcbanditclickfeedsilent
 
+  - name: conversions fall silent
+    interval: 1m
+    input_series:
+      - series: smcbandit_learning_held{job="j", partition="0", reason="conversions_silent"}
+        values: 0x4 1x30
+      - series: smcbandit_learning_held{job="j", partition="1", reason="clicks_silent"}
+        values: 1x35
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: SmcbanditConversionFeedSilent
+      - eval_time: 25m
+        alertname: SmcbanditConversionFeedSilent
+        exp_alerts:
+          - exp_labels: { job: j, partition: "0", severity: warning }
+            exp_annotations:
+              summary: Conversions have stopped on partition 0, while clicks flow.
+              runbook: docs/runbook.md#smcbanditconversionfeedsilent
+
+  - name: conversions lose their clicks, beside harmless repeats and many impressions
+    interval: 10m
+    input_series:
+      - series: smcbandit_events_total{job="j", input="impressions"}
+        values: 0+100000x100
+      - series: smcbandit_events_total{job="j", input="conversions"}
+        values: 0+10x100
+      - series: smcbandit_rejected_events_total{job="j", reason="duplicate_conversion"}
+        values: 0+50x100
+      - series: smcbandit_rejected_events_total{job="j", reason="orphan_conversion"}
+        values: 0+1x50 60+20x49
+    alert_rule_test:
+      - eval_time: 8h
+        alertname: SmcbanditManyConversionsRejected
+      - eval_time: 14h
+        alertname: SmcbanditManyConversionsRejected
+        exp_alerts:
+          - exp_labels: { job: j, reason: orphan_conversion, severity: warning }
+            exp_annotations:
+              summary: Many conversions are rejected as orphan_conversion.
+              runbook: docs/runbook.md#smcbanditmanyconversionsrejected
+
+  - name: there is no room for more clicks
+    interval: 1m
+    input_series:
+      - series: smcbandit_untracked_clicks_total{job="j", partition="0"}
+        values: 0x20 0+5x30
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SmcbanditClicksUntracked
+      - eval_time: 45m
+        alertname: SmcbanditClicksUntracked
+        exp_alerts:
+          - exp_labels: { job: j, partition: "0", severity: warning }
+            exp_annotations:
+              summary: Partition 0 has no room for more clicks, so their conversions are lost.
+              runbook: docs/runbook.md#smcbanditclicksuntracked
+
   - name: keys are misplaced
     interval: 1m
     input_series:

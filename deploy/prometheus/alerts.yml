@@ -69,8 +69,17 @@ groups:
           summary: Clicks have stopped on partition {{ $labels.partition }}, while impressions flow.
           runbook: docs/runbook.md#smcbanditclickfeedsilent
 
+      - alert: SmcbanditConversionFeedSilent
+        expr: max by (job, partition) (smcbandit_learning_held{reason="conversions_silent"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Conversions have stopped on partition {{ $labels.partition }}, while clicks flow.
+          runbook: docs/runbook.md#smcbanditconversionfeedsilent
+
       - alert: SmcbanditKeysMisplaced
-        expr: max by (job, partition) (smcbandit_learning_held{reason="misplaced_keys"}) == 1
+        expr: max by (job, partition) (smcbandit_learning_held{reason=~"misplaced_.*"}) == 1
         for: 5m
         labels:
           severity: critical
@@ -89,10 +98,32 @@ groups:
           summary: Many clicks match no impression.
           runbook: docs/runbook.md#smcbanditmanyorphanclicks
 
+      # They are too rare to show among all events.
+      - alert: SmcbanditManyConversionsRejected
+        expr: |
+          sum by (job, reason) (increase(smcbandit_rejected_events_total{reason=~".*conversion.*|bad_value", reason!~"duplicate_.*"}[6h]))
+          > on (job) group_left ()
+          20 + 0.5 * sum by (job) (increase(smcbandit_events_total{input="conversions"}[6h]))
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Many conversions are rejected as {{ $labels.reason }}.
+          runbook: docs/runbook.md#smcbanditmanyconversionsrejected
+
+      - alert: SmcbanditClicksUntracked
+        expr: sum by (job, partition) (increase(smcbandit_untracked_clicks_total[15m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Partition {{ $labels.partition }} has no room for more clicks, so their conversions are lost.
+          runbook: docs/runbook.md#smcbanditclicksuntracked
+
       # Repeats are left out, since sending an event twice does no harm.
       - alert: SmcbanditManyRejectedEvents
         expr: |
-          sum by (job, reason) (increase(smcbandit_rejected_events_total{reason!~"duplicate_.*|orphan_click"}[15m]))
+          sum by (job, reason) (increase(smcbandit_rejected_events_total{reason!~"duplicate_.*|orphan_.*"}[15m]))
           > on (job) group_left ()
           20 + 0.02 * sum by (job) (increase(smcbandit_events_total[15m]))
         for: 15m

@@ -16,10 +16,14 @@ AWKWARD = ['the "big" sale', "mother's day", "c:\\new\\", "\\\"'a.*|{b},"]
 
 def all_have_data(templates, name, folder):
     """For a job and a campaign that both have that `name`."""
-    labels = f'job={json.dumps(name)}, campaign={json.dumps(name)}, input="clicks"'
+    labels = f"job={json.dumps(name)}, campaign={json.dumps(name)}"
     series = [
-        {"series": f'{metric}{{{labels}, reason="late_click"}}', "values": "1+1x20"}
+        {
+            "series": f'{metric}{{{labels}, input="{kind}s", reason="late_{kind}"}}',
+            "values": "1+1x20",
+        }
         for metric in sorted(set(re.findall(r"smcbandit_\w+", " ".join(templates))))
+        for kind in ("click", "conversion")
     ]
     variables = {"job": name, "campaign": name, "__rate_interval": "5m"}
     checks = [

@@ -192,7 +192,7 @@ def test_an_input_that_runs_ahead_waits_for_the_other(rig):
     rig.start().send(impressions, clicks=impressions[::10])
     peaks = [rig.run(1).stats for _ in range(30)]
     assert rig.totals() == {"a": (30_000, 3000)}
-    assert max(peak.unmatched_clicks for peak in peaks) <= 2000
+    assert max(peak.joins["clicks"].unmatched for peak in peaks) <= 2000
     assert peaks[4].inputs["clicks"].lag == 1000
 
 

@@ -33,7 +33,7 @@ def test_full_blocks_of_ids_are_written_once():
     store.save(driver.impressions(*map(impression, range(50_050))))
     assert store.save(driver) == 0
     assert store.save(driver.impressions(*map(impression, range(-200, 0)))) < 45_000
-    assert store.load().stats.pending_impressions == 50_250
+    assert store.load().stats.joins["clicks"].pending == 50_250
 
 
 def test_idle_campaigns_are_written_once_and_a_deleted_one_does_not_return():
@@ -105,7 +105,7 @@ def test_a_rebalance_that_keeps_a_partition_does_not_write_it_all_again(rig):
     before, rig.inputs.settled = rig.log.end("smcbandit-state"), False
     assert rig.run(65).log.end("smcbandit-state") - before < 40
     shutil.rmtree(rig.checkpoints.folder)
-    assert rig.start().run(2).stats.pending_impressions == 4000
+    assert rig.start().run(2).stats.joins["clicks"].pending == 4000
 
 
 @pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_bytes(b"?")])

@@ -33,7 +33,7 @@ from tests.support.events import (
 
 def held(driver):
     stats = driver.stats
-    return stats.pending_impressions + stats.unmatched_clicks
+    return stats.joins["clicks"].pending + stats.joins["clicks"].unmatched
 
 
 def live(driver, impressions, clicks, start, end, step=MINUTE, clicks_behind=0):
@@ -110,7 +110,7 @@ def test_restored_pending_impressions_expire_on_time():
     driver = Driver().impressions(impression(1), impression(2), *steady[:100]).restarted(crowded)
     driver.impressions(*steady[100:2300]).clicks(*steady[:2300]).clicks(click(1, 29 * MINUTE))
     driver = driver.restarted().impressions(*steady[2300:]).clicks(*steady[2300:])
-    assert driver.restarted().stats.pending_impressions < 2500
+    assert driver.restarted().stats.joins["clicks"].pending < 2500
     assert driver.clicks(click(2, 49 * MINUTE)).finish().totals() == {"a": (2, 1)}
     assert driver.rejected == {"orphan_click": 1}
 
@@ -154,7 +154,7 @@ class TestASilentClickFeed:
 
     def test_holds_the_allocation_and_does_not_learn_that_ctr_is_zero(self):
         driver, before, during = self.until_the_feed_is_due_back()
-        assert driver.stats.hold == "clicks_silent"
+        assert driver.stats.holds.clicks == "clicks_silent"
         assert during.allocation == pytest.approx(before.allocation, abs=0.05)
         assert during.arms["a"].ctr == pytest.approx(before.arms["a"].ctr, rel=0.1)
         assert sum(arm.impressions for arm in during.arms.values()) == 10_800
@@ -173,7 +173,7 @@ class TestASilentClickFeed:
         driver.clicks(*missed * (flush == "after live clicks"))
         for minute in range(91, 150, 5):
             live(driver, self.IMPRESSIONS, self.CLICKS, minute * MINUTE, (minute + 5) * MINUTE)
-            assert driver.stats.hold is None
+            assert driver.stats.holds.clicks is None
             assert driver.draft().arms["a"].ctr == pytest.approx(0.1, rel=0.2)
         driver.clicks(*(each for each in self.CLICKS if each["ts_ms"] - T0 >= 151 * MINUTE))
         if flush == "first":
@@ -186,7 +186,7 @@ class TestASilentClickFeed:
         assert (
             live(driver, impressions, [], HOUR, 8 * HOUR, 5 * MINUTE) < (120 + 40 + 25) * 30
         )  # and a few steps
-        assert driver.stats.hold == "clicks_silent"
+        assert driver.stats.holds.clicks == "clicks_silent"
 
 
 @pytest.mark.parametrize(("window", "every"), [("30m", 30), ("5m", 5), ("1m", 3)])
@@ -206,7 +206,7 @@ def test_a_real_collapse_in_thin_traffic_is_believed_in_the_end():
     clicks, driver = impressions[:400:2] + impressions[400::200], Driver()
     live(driver, impressions, clicks, 0, 5 * HOUR)
     assert driver.draft().arms["a"].ctr < 0.02
-    assert driver.stats.hold is None
+    assert driver.stats.holds.clicks is None
 
 
 def test_misplaced_keys_hold_the_allocation_until_they_stop():
@@ -226,7 +226,7 @@ def test_misplaced_keys_hold_the_allocation_until_they_stop():
                 *(e for e in shown[::5] if e["arm_id"] == clicked_arm)
             )
             driver.tick(T0 + (minute + 1) * MINUTE)
-        return driver.draft(home).allocation["a"], driver.stats.hold
+        return driver.draft(home).allocation["a"], driver.stats.holds.clicks
 
     assert run(10, "a", strays=1) == (pytest.approx(0.995), None)
     assert run(30, "b", strays=100) == (pytest.approx(0.995), "misplaced_keys")

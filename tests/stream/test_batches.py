@@ -45,7 +45,10 @@ def books(events, size, limits, **stamping):
     for start in range(100, len(events), size):
         driver.impressions(*events[start : start + size], **stamping)
     stored = driver.stored  # with no click read, the ledger has released nothing
-    cells, ledger = stored.cells.by_number, stored.outcomes["clicks"].ledger.unclicked
+    cells, ledger = (
+        stored.cells["clicks"].by_number,
+        stored.outcomes["clicks"].exposure.ledger.unclicked,
+    )
     rejected = driver.rejected
     return (
         {name: (own.arms, own.comparison) for name, own in stored.campaigns.items()},

@@ -19,7 +19,7 @@ MAPPED = EventTopic("impressions", timezone="UTC")
 
 
 def segments(driver):
-    return {cell[2] for cell in driver.stored.cells.by_number.values()}
+    return {cell[2] for cell in driver.stored.cells["clicks"].by_number.values()}
 
 
 def counted(value, **options):

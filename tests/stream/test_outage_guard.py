@@ -37,7 +37,7 @@ class World:
             self.now += STEP
             self.driver.tick(T0 + self.now)
             share = self.driver.draft(campaigns[0]).allocation.get("a", 0.0)
-            seen.append((share, self.driver.stats.hold))
+            seen.append((share, self.driver.stats.holds.clicks))
         return seen
 
     def _serve(self, name, known, rates, count):
@@ -129,7 +129,7 @@ def test_an_outage_among_many_small_campaigns_is_noticed_and_its_flush_is_counte
     assert set(holds[15 * 3 :]) == {"clicks_silent"}
     campaigns = world.driver.stats.campaigns.values()
     assert sum(arm.clicks for each in campaigns for arm in each.draft.arms.values()) == world.clicks
-    assert world.driver.stats.hold is None
+    assert world.driver.stats.holds.clicks is None
 
 
 def test_many_thin_arms_owe_about_what_one_arm_with_their_counts_would():

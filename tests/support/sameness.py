@@ -8,16 +8,18 @@ from msgspec import Struct
 
 # What a restart is meant to lose: caches, indexes, wiring, and what is found out anew.
 NOT_STORED = {
-    "PartitionTask": "config footprint lifecycle handlers publisher writer counted "
-    "counted_when_saved has_new_spec probed swept_ms closed_ms",
-    "Cursor": "reader last_stamp_ms is_caught_up has_read seen end_at_claim",
+    "PartitionTask": "config footprint lifecycle publisher writer counted_when_saved has_new_spec",
+    "Funnel": "config registry footprint counted untracked_clicks probed swept_ms closed_ms",
+    "Cursor": "reader last_stamp_ms is_caught_up is_absent has_read seen end_at_claim",
     "MisplacementRate": "faded_ms",
     "Rejections": "samples",
-    "EventTime": "inputs cursors wall_ms history settled_ms standstill",
+    "EventTime": "inputs pacing cursors wall_ms history settled_ms standstill",
     "_InputTime": "quiet_since_ms waiting_since_ms time_at_last_look_ms",
     "InputClock": "longest_gap",
     "WindowJoin": "footprint deadlines num_pending",
-    "OutcomePipeline": "instalments_take_ms cells recent_rate",
+    "OutcomePipeline": "exposure cells recent_rate",
+    "ClickExposure": "instalments_take_ms cells",
+    "ConversionExposure": "weigh",
     "UpdateScheduler": "registry campaigns cells",
     "CampaignRegistry": "config footprint capacity missing_context",
     "Cells": "numbers",

@@ -1,7 +1,7 @@
 """Which spec each campaign should have, from the settings and the campaigns topic."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from itertools import takewhile
@@ -16,6 +16,7 @@ from smcbandit.bandit.state import BanditState
 from smcbandit.serving.features import Encoder
 from smcbandit.wire import strict
 from smcbandit.wire.codec import Format, decode_table, encode
+from smcbandit.wire.inputs import Input
 from smcbandit.wire.layers import Layer, is_prefix, layer_of, overlay, prefixes_of
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.records import Record
@@ -33,13 +34,20 @@ class ResolvedSpec(NamedTuple):
 
 
 class Catalogue:
-    def __init__(self, default: Spec, specs: Mapping[str, Spec], limits: Limits) -> None:
+    def __init__(
+        self,
+        default: Spec,
+        specs: Mapping[str, Spec],
+        limits: Limits,
+        inputs: Collection[Input] = tuple(Input),
+    ) -> None:
         """`specs` are the settings', by campaign id or prefix. Raises ValueError for a bad one."""
         self.version = 0  # rises with each change
         self.layers: dict[str, Layer] = {}  # the topic's newest, by campaign id or prefix
         self.controls: dict[str, Controls] = {}  # kept apart, so that a pause always works
         self.deleted_ms: dict[str, int] = {}
         self._default, self._specs, self._limits = default, specs, limits
+        self._inputs = inputs
         self._good: dict[str, Layer] = {}
         self._unreadable: dict[str, str] = {}
         self._changes: dict[str, int] = {}  # each key's last version, oldest first
@@ -184,6 +192,11 @@ class Catalogue:
     def _check(self, spec: Spec) -> Spec:
         limits = self._limits
         _check_storable(spec)
+        if spec.goal == "conversions" and Input.CONVERSIONS not in self._inputs:
+            raise ValueError(
+                'a spec has goal = "conversions", but the conversions input is off: set '
+                "conversions.topic, or give `dry-run` a file of conversions"
+            )
         if len(spec.arms) > limits.arms_per_campaign:
             raise ValueError(f"a spec has {len(spec.arms)} arms; see limits.arms_per_campaign")
         if any(len(arm) > limits.id_length for arm in spec.arm_ids):

@@ -12,24 +12,27 @@ from smcbandit.bandit import posterior
 from smcbandit.bandit.adaptive.model import MOST_LEVELS
 from smcbandit.bandit.context_table import ContextTable
 from smcbandit.bandit.links import LINKS
-from smcbandit.bandit.posterior import Diagnostics, Estimate
-from smcbandit.bandit.state import MAKE_ROOM_MS, BanditState, fields_of
+from smcbandit.bandit.outcomes.factors import Factor
+from smcbandit.bandit.posterior import Diagnostics, Estimate, Worth
+from smcbandit.bandit.state import MAKE_ROOM_MS, BanditState, SegmentValue, fields_of
 from smcbandit.bandit.view import PosteriorView
 from smcbandit.serving.features import Context, Value
 from smcbandit.serving.rows import Rows
 from smcbandit.serving.terms import terms_for
 from smcbandit.wire import strict
 from smcbandit.wire.arms import ArmSpec
+from smcbandit.wire.events import checked_value
 from smcbandit.wire.spec import Spec, parse_spec
 
 ArmCount = tuple[str | int, Context | None, float, float]  # arm, context, impressions, clicks
+ArmEvent = tuple[str | int, Context | None, float | None]  # arm, context, value
 
 _MAX_COUNT = 1e12
 _DISORDER_MS = 3_600_000
 
 
 class Bandit:
-    """Learns which arm earns the most clicks in each context, while that changes.
+    """Learns which arm earns most in each context, while that changes.
 
     Make one with `from_spec`. It is not thread-safe.
     """
@@ -68,11 +71,21 @@ class Bandit:
     def remove_arm(self, arm: str | int) -> None:
         self.state.remove_arm(self._known(arm))
 
-    def update(self, ts_ms: float, counts: Iterable[ArmCount]) -> None:
+    def update(
+        self,
+        ts_ms: float,
+        counts: Iterable[ArmCount],
+        *,
+        conversions: Iterable[ArmEvent] | None = None,
+        click_values: Iterable[ArmEvent] | None = None,
+    ) -> None:
         """Learns from the (arm, context, impressions, clicks) that came since the last update.
 
         Counts may be fractions, and clicks may exceed impressions when they answer earlier ones.
         With no counts, time still passes. A bad count raises ValueError and changes nothing.
+
+        `conversions` has an (arm, context, value) for each that those clicks led to, and
+        `click_values` one for each click. A value may be None.
         """
         if not math.isfinite(ts_ms):
             raise ValueError(f"ts_ms must be finite, not {ts_ms}")
@@ -80,10 +93,22 @@ class Bandit:
         arms, contexts, *numbers = fields_of(counts)
         checked, names = _checked(arms, *numbers), {arm: self._known(arm) for arm in set(arms)}
         table = ContextTable.of_contexts(contexts, state.encoder, whole_ms)
+        sales, clicks = (self._events(own, whole_ms) for own in (conversions, click_values))
         for feature, values, impressions in table.values(checked[:, 0]):
             self._discover(feature, values, impressions)
-        positions = state.positions_of(list(map(names.__getitem__, arms)))
-        state.update_table(self._steady(whole_ms), positions, table, checked)
+        positions, now_ms = (
+            state.positions_of(list(map(names.__getitem__, arms))),
+            self._steady(whole_ms),
+        )
+        state.update_table(now_ms, positions, table, checked)
+        if conversions is not None or state.factors.conversions or state.spec.goal == "conversions":
+            clicked = np.flatnonzero(checked[:, 1])
+            trials = zip(clicked.tolist(), table.segments(clicked), strict=True)
+            exposure = [(names[arms[n]], segment, checked[n, 1], 0.0) for n, segment in trials]
+            self._open("conversions")
+            state.update_conversions(now_ms, exposure + [(k, own, 0.0, 1.0) for k, own, _ in sales])
+        self._learn_values(now_ms, "conversion_values", sales)
+        self._learn_values(now_ms, "click_values", clicks)
         if whole_ms // MAKE_ROOM_MS != self._made_room:
             self._made_room = whole_ms // MAKE_ROOM_MS
             for feature in sorted(filter(self._is_full, state.encoder.discovering)):
@@ -103,7 +128,10 @@ class Bandit:
         if not switching_cost >= 0:
             raise ValueError(f"switching_cost must be 0 or more, not {switching_cost}")
         if switching_cost and not self._current().is_plain:
-            raise ValueError("switching_cost needs arms that are alike in state, floor and value")
+            raise ValueError(
+                "switching_cost needs arms that are alike in state, floor and value, "
+                "and the goal of clicks"
+            )
         rows, shares = self._traffic_in(context)
         row = rows[np.array([self._rng.choice(len(rows), p=shares)])]
         self._last_chosen = self.state.arms[self._choose_for(row, switching_cost)]
@@ -115,6 +143,12 @@ class Bandit:
             return {}
         return dict(zip(self.state.arms, posterior.estimates(self._rates(context)), strict=True))
 
+    def worth(self, context: Context | None = None) -> dict[str, Worth]:
+        """What an impression of each arm adds to the goal, in `context` or over recent traffic."""
+        if not self.state.arms:
+            return {}
+        return dict(zip(self.state.arms, posterior.worths(self._worths(context)), strict=True))
+
     def probability_best(self, context: Context | None = None) -> dict[str, float]:
         """Each arm's posterior probability of being the best, in `context` or over recent traffic.
 
@@ -123,7 +157,7 @@ class Bandit:
         if not self.state.arms:
             return {}
         view = self._current()
-        return view.by_arm(view.probability_best(self._rates(context)))
+        return view.by_arm(view.probability_best(self._worths(context)))
 
     def diagnostics(self) -> Diagnostics:
         return self.state.model.diagnostics()
@@ -157,6 +191,22 @@ class Bandit:
             merits = LINKS[self.state.model.link].rate(merits)
             merits[self.state.arms.index(self._last_chosen)] += switching_cost
         return int(merits.argmax())
+
+    def _events(self, events: Iterable[ArmEvent] | None, ts_ms: int) -> list[SegmentValue]:
+        segment = self.state.encoder.segment
+        return [
+            (self._known(arm), segment(context or {}, ts_ms), checked_value(value))
+            for arm, context, value in events or ()
+        ]
+
+    def _learn_values(self, now_ms: int, name: Factor, events: list[SegmentValue]) -> None:
+        if any(value is not None for *_, value in events):
+            self._open(name)
+        self.state.update_values(now_ms, name, events)
+
+    def _open(self, name: Factor) -> None:
+        if name not in self.state.factors.opened:
+            self.state.open_factor(name, self._rng.spawn(1)[0])
 
     def _discover(self, feature: str, values: list[Value | None], impressions: Floats) -> None:
         state = self.state
@@ -196,6 +246,9 @@ class Bandit:
 
     def _rates(self, context: Context | None) -> Floats:
         return self._current().rates(*self._traffic_in(context))
+
+    def _worths(self, context: Context | None) -> Floats:
+        return self._current().worths(*self._traffic_in(context), self._rates(context))
 
     def _current(self) -> PosteriorView:
         state = self.state

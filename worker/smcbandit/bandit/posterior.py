@@ -1,14 +1,13 @@
 """What posterior draws say about the arms. Draws are (draws, 1 + arms, columns), shared first."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from smcbandit.arrays import Floats
-from smcbandit.bandit.links import LINKS
 from smcbandit.smc.compiled import indices, kernel
-from smcbandit.wire.spec import Link
 
 INTERVAL = (0.05, 0.95)
 _SCORES_AT_ONCE = 12_000  # larger arrays leave the cache, and take fresh pages from the system
@@ -18,6 +17,14 @@ class Estimate(NamedTuple):
     """An arm's click-through rate: the posterior mean, and a 90% interval."""
 
     ctr: float
+    low: float
+    high: float
+
+
+class Worth(NamedTuple):
+    """What an impression adds to the goal: the posterior median, and a 90% interval."""
+
+    estimate: float
     low: float
     high: float
 
@@ -36,15 +43,22 @@ def fixed_noise(size: int) -> Floats:
 
     They serve as integration nodes: the allocation then moves only when the posterior does.
     """
-    num_draws = 2048 if size <= 256 else 512
-    return _normals((num_draws * size).bit_length())[: num_draws * size].reshape(size, num_draws).T
+    return paired_noise(size, 2048 if size <= 256 else 512, stream=0).T
+
+
+def paired_noise(size: int, num_draws: int, stream: int) -> Floats:
+    """(size, draws). Each `stream` is independent of the others."""
+    normals = _normals((num_draws * size).bit_length(), stream)
+    return normals[: num_draws * size].reshape(size, num_draws)
 
 
 @cache
-def _normals(log2_count: int) -> Floats:
+def _normals(log2_count: int, stream: int) -> Floats:
     """In opposite pairs, so that the draws' mean is exact. A short horizon is almost greedy, and
     would take an error in it for a difference between the arms."""
-    return np.outer(np.random.default_rng(0).standard_normal(2**log2_count // 2), [1, -1]).ravel()
+    return np.outer(
+        np.random.default_rng(stream).standard_normal(2**log2_count // 2), [1, -1]
+    ).ravel()
 
 
 def win_shares(draws: Floats, rows: Floats, offsets: Floats) -> Floats:
@@ -75,20 +89,28 @@ def count_wins(effects: Floats, rows: Floats, offsets: Floats) -> Floats:
     return wins
 
 
-def rates(draws: Floats, rows: Floats, offsets: Floats, shares: Floats, link: Link) -> Floats:
+def rates(
+    draws: Floats, rows: Floats, offsets: Floats, shares: Floats, rate: Callable[[Floats], Floats]
+) -> Floats:
     """(arms, draws): each arm's rate over traffic that is made of `rows` in the given `shares`."""
     shared, *arms = draws.transpose(1, 2, 0)
-    rate, by_arm = LINKS[link].rate, np.zeros((len(arms), len(draws)))
+    by_arm = np.zeros((len(arms), len(draws)))
     step = max(_SCORES_AT_ONCE // len(draws), 1)
     for total, own, offset in zip(by_arm, arms, offsets.T, strict=True):
         whole = shared + own
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             total += np.dot(shares[part], rate(np.dot(rows[part], whole) + offset[part, None]))
-    return by_arm.clip(max=1.0)
+    return by_arm
 
 
 def estimates(by_arm: Floats) -> list[Estimate]:
     ordered = np.sort(by_arm)
     low, high = (ordered[:, int(quantile * ordered.shape[1])] for quantile in INTERVAL)
     return [Estimate(*arm) for arm in np.column_stack([ordered.mean(axis=1), low, high]).tolist()]
+
+
+def worths(by_arm: Floats) -> list[Worth]:
+    """The median, since a young campaign's draws have a long tail."""
+    places = [int(quantile * by_arm.shape[1]) for quantile in (0.5, *INTERVAL)]
+    return [Worth(*arm) for arm in np.sort(by_arm)[:, places].tolist()]

@@ -40,6 +40,8 @@ def respecify(
     carried = [name for name in kept if name not in old.untried]
     new = _fresh(spec, arms, carried, seed)
     _carry_rates(old, new, carried, now_ms)
+    if carried:
+        _carry_factors(old, new, carried)
     return new
 
 
@@ -89,6 +91,19 @@ def _carry_rates(old: BanditState, new: BanditState, arms: Sequence[str], now_ms
     counts = equivalent_counts(rates, model.link, level, model.arm_spread)
     new.update_rows(now_ms, positions, Rows.blank(len(arms)), counts)
     _adjust_to(rates, model, positions)
+
+
+def _carry_factors(old: BanditState, new: BanditState, arms: Sequence[str]) -> None:
+    """They keep each arm's overall rates, and learn the effects of context afresh."""
+    new.factors = factors = copy.deepcopy(old.factors)
+    for name in old.arms:
+        if name not in arms:
+            factors.remove_arm(name)
+    for name in new.arms:
+        if name not in arms:
+            factors.add_arm(name)
+    for model in factors.models():
+        model.replace_columns(new.encoder.column_kinds(1))
 
 
 def _adjust_to(rates: Floats, model: Model, arms: Ints) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -15,6 +15,8 @@ from smcbandit.bandit.context_table import ContextTable
 from smcbandit.bandit.exploration import AllocationPolicy, Horizon
 from smcbandit.bandit.model import Model
 from smcbandit.bandit.models import MODELS, model_bytes
+from smcbandit.bandit.outcomes.factors import Factor, Factors
+from smcbandit.bandit.outcomes.values import EventValues
 from smcbandit.bandit.particles.restrictions import rules_for
 from smcbandit.bandit.traffic import MOST_NEW_SEGMENTS, ColumnTraffic, TrafficMix, fair_sample
 from smcbandit.checkpoint import format3
@@ -27,6 +29,7 @@ from smcbandit.wire.priors import Prior
 from smcbandit.wire.spec import Spec
 
 SegmentCount = tuple[str, Segment, float, float]  # arm, segment, exposure, clicks
+SegmentValue = tuple[str, Segment, float | None]  # of one event
 
 _FEW_SEGMENTS = 32  # a table would cost more than it saves
 MAKE_ROOM_MS = 600_000  # how long a new level of a full feature has to show that it is busy
@@ -47,6 +50,7 @@ class BanditState:
     traffic: TrafficMix = field(default_factory=TrafficMix)
     column_traffic: ColumnTraffic = field(default_factory=ColumnTraffic)
     horizon: Horizon = field(default_factory=Horizon)
+    factors: Factors = field(default_factory=Factors)
     revision: int = 0  # rises whenever the posterior may have changed
 
     @classmethod
@@ -70,6 +74,7 @@ class BanditState:
             as_live(stored.traffic, TrafficMix),
             as_live(stored.column_traffic, ColumnTraffic),
             as_live(stored.horizon, Horizon),
+            as_live(stored.factors, Factors),
         )
 
     def stored(self) -> format3.BanditState:
@@ -82,6 +87,7 @@ class BanditState:
             format3.TrafficMix(self.traffic.impressions, self.traffic.as_of_ms),
             as_stored(self.column_traffic, format3.ColumnTraffic),
             as_stored(self.horizon, format3.Horizon),
+            as_stored(self.factors, format3.Factors),
         )
 
     @property
@@ -90,7 +96,7 @@ class BanditState:
 
     @property
     def num_bytes(self) -> int:
-        return model_bytes(self.spec, len(self.arms), self.encoder.num_columns)
+        return model_bytes(self.spec, len(self.arms), self.encoder.num_columns, self.factors.opened)
 
     @property
     def most_levels(self) -> int:
@@ -143,8 +149,7 @@ class BanditState:
         self.spec, known = spec, self.encoder.num_columns
         self.encoder.extend(spec.features, spec.timezone)
         for feature, is_level in self.encoder.column_kinds(known):
-            self.model.add_column(feature, is_level)
-            self.revision += 1
+            self._add_column(feature, is_level)
 
     def add_arm(self, name: str, prior: Prior | None = None) -> None:
         """Raises ValueError if the floors leave no room for it."""
@@ -153,6 +158,7 @@ class BanditState:
         self.revision += 1
         self.model.add_arm(mixture)
         self.arms.append(name)
+        self.factors.add_arm(name)
         if self.spec.constraints:
             self.model.constrain(rules_for(self.spec, self.arms, self.encoder))
         else:
@@ -162,19 +168,30 @@ class BanditState:
         self.revision += 1
         self.model.remove_arm(self.arms.index(name))
         self.arms.remove(name)
+        self.factors.remove_arm(name)
         self.untried.pop(name, None)
 
     def add_level(self, feature: str, level: str) -> None:
-        self.revision += 1
         self.encoder.add_level(feature, level)
-        self.model.add_column(feature, is_level=True)
+        self._add_column(feature, is_level=True)
+
+    def open_factor(self, name: Factor, rng: np.random.Generator) -> None:
+        self.revision += 1
+        self.factors.open(name, rng, self.encoder.column_kinds(1))
+
+    def restart_factors(self, arm: str) -> None:
+        self.revision += 1
+        self.factors.remove_arm(arm)
+        self.factors.add_arm(arm)
 
     def remove_levels(self, levels: Sequence[tuple[str, str]]) -> None:
         """Each is a feature and one of its levels."""
         if levels:
             self.revision += 1
-            self.model.remove_columns(columns := self.encoder.remove_levels(levels))
+            columns = self.encoder.remove_levels(levels)
             self.column_traffic.remove_columns(columns)
+            for model in (self.model, *self.factors.models()):
+                model.remove_columns(columns)
 
     def learn_scales(self, seen: Sequence[tuple[Segment, float]]) -> None:
         """Shows the numeric features that lack a grid some segments, each with its impressions."""
@@ -213,15 +230,35 @@ class BanditState:
         for arm in set(arms.tolist()) if self.untried else ():
             self.untried.pop(self.arms[arm], None)
 
+    def update_conversions(self, ts_ms: int, counts: Sequence[SegmentCount]) -> None:
+        """Exposure is in clicks here. This and the next pass over a factor that is not open."""
+        if rates := self.factors.conversions:
+            self.revision += 1
+            arms, segments, *numbers = fields_of(counts)
+            pairs = np.column_stack(numbers).astype(np.float64)
+            rates.update(ts_ms, self.factors.positions_of(arms), self.rows(segments), pairs)
+
+    def update_values(self, ts_ms: int, name: Factor, events: Sequence[SegmentValue]) -> None:
+        if isinstance(factor := self.factors.opened.get(name), EventValues):
+            self.revision += 1
+            arms, segments, values = zip(*events, strict=True) if events else ((), (), ())
+            positions, rows = self.factors.positions_of(arms), self.rows(segments)
+            factor.update(ts_ms, positions, rows, np.array(values, np.float64))
+
     @contextmanager
-    def undoing_failure(self) -> Iterator[None]:
-        """If an update within it raises, the model is left as it was."""
-        before = backup(self.model)
+    def undoing_failure(self, part: Literal["model", "factors"]) -> Iterator[None]:
+        """If an update within it raises, that part is left as it was."""
+        before = backup(getattr(self, part))
         try:
             yield
         except Exception:
-            self.model = before
+            setattr(self, part, before)
             raise
+
+    def _add_column(self, feature: str, is_level: bool) -> None:
+        self.revision += 1
+        for model in (self.model, *self.factors.models()):
+            model.add_column(feature, is_level)
 
 
 def fields_of(counts: Iterable[Sequence[object]]) -> list[list[Any]]:

@@ -1,15 +1,18 @@
 """What a model says at one moment, under the arms' terms. Each part is worked out once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import astuple
 
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit import posterior
-from smcbandit.bandit.links import LINKS, LinkFunction
+from smcbandit.bandit.links import LINKS
+from smcbandit.bandit.outcomes.factors import ClickWorth
+from smcbandit.bandit.outcomes.profiles import LogLinear, Profile, Sampling
 from smcbandit.bandit.state import BanditState
 from smcbandit.serving.bounds import bounded
 from smcbandit.serving.draws import most_columns
@@ -18,6 +21,7 @@ from smcbandit.serving.terms import Terms
 from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
 
 _MOST_SCORES, _FEWEST_DRAWS = 2_000_000, 64
+_GOAL_DRAWS = 512
 
 
 class PosteriorView:
@@ -32,8 +36,9 @@ class PosteriorView:
         self.positions = [index for index, name in enumerate(own) if name in served]
         self.floors = [each.floor for each in served.values()]
         self._caps = [each.cap for each in served.values()]
-        self._values = np.array([each.value for each in served.values()])
-        self.is_plain = len(set(own.values())) == 1 and self._caps[:1] == [1.0]
+        self._goal, self._values = state.spec.goal, {name: each.value for name, each in own.items()}
+        self._goes_by_ctr = self._goal == "clicks" and len({v.value for v in served.values()}) < 2
+        self.is_plain = self._goes_by_ctr and len(set(own.values())) == 1 and self._caps[:1] == [1]
 
     @cached_property
     def drawn_columns(self) -> Ints:
@@ -53,7 +58,18 @@ class PosteriorView:
 
     @cached_property
     def importances(self) -> dict[str, Importance]:
-        return self._state.model.importances()
+        """In the goal's terms."""
+        found = self._state.model.importances()
+        for model in self._state.factors.models(self._goal):
+            for name, own in model.importances().items():
+                pairs = zip(astuple(own), astuple(found.get(name, Importance(0, 0))), strict=True)
+                found[name] = Importance(*(round(math.hypot(*pair), 3) for pair in pairs))
+        return found
+
+    @cached_property
+    def click_worth(self) -> ClickWorth:
+        """Of every arm."""
+        return self._click_worth(self.drawn_columns)
 
     @cached_property
     def traffic(self) -> tuple[Rows, Floats]:
@@ -62,21 +78,24 @@ class PosteriorView:
     @cached_property
     def merits(self) -> Floats:
         """The draws that decide the allocation: (draws, 1 + served arms, drawn columns)."""
-        state, merits = self._state, self._of_served(self.draws)
-        if self._worth:
-            merits = self._worth.of_draws(merits)
-        clicks_ahead = state.horizon.clicks_ahead(self._end_ms)
-        dispersion = state.model.diagnostics().dispersion or 1.0  # a clumped click says less
-        return state.policy.merits(merits, self._typical_row, clicks_ahead / dispersion)
+        state, variance = self._state, self._state.model.diagnostics().dispersion or 1.0
+        if self._goes_by_ctr:
+            merits = self.draws
+        else:
+            merits, variance = self._log_worth.draws, variance + self.click_worth.variance
+        # A click says less if it comes in a clump, or if only some clicks are worth much.
+        clicks_ahead = state.horizon.clicks_ahead(self._end_ms) / variance
+        return state.policy.merits(self._of_served(merits), self._typical_row, clicks_ahead)
 
-    def merit_of(self, effects: Floats) -> Floats:
-        """What fixed `effects`, (any, 1 + arms), add to the served arms' merits."""
-        effects = self._of_served(effects)
-        return self._worth.of_effects(effects) if self._worth else effects[:, 1:]
+    @cached_property
+    def merit_means(self) -> Floats:
+        """(columns, served arms): what a column that is not drawn adds to their merits."""
+        means = self.means[:, 1:] if self._goes_by_ctr else self._log_worth.means
+        return means[:, self.positions]
 
     def split(self, rows: Rows) -> tuple[Floats, Floats]:
         """Their values in the drawn columns, and what the rest add: (rows, 1 + arms)."""
-        return self._split(rows, self.drawn_columns)
+        return _split(rows, self.drawn_columns, self.means)
 
     def by_arm(self, shares: Floats) -> Allocation:
         return dict(zip(self.served, shares.clip(max=1.0).tolist(), strict=True))
@@ -89,8 +108,8 @@ class PosteriorView:
         """(rows, served arms)."""
         if not self.served:
             return np.zeros((len(rows), 0))
-        merits, (drawn, effects) = _thinned(self.merits, len(rows)), self.split(rows)
-        offsets = self.merit_of(effects)
+        merits = _thinned(self.merits, len(rows))
+        drawn, offsets = _split(rows, self.drawn_columns, self.merit_means)
 
         def wins_in(row: int, arms: Sequence[int]) -> list[float]:
             among = merits[:, [0, *(1 + arm for arm in arms)]]
@@ -104,33 +123,42 @@ class PosteriorView:
         return shares
 
     def rates(self, rows: Rows, shares: Floats) -> Floats:
-        """(arms, draws), of every arm. One context has the doubt of all its columns."""
-        model, columns, draws = self._state.model, self.drawn_columns, self.draws
-        if len(rows) == 1 and len(own := np.union1d(columns, rows.columns)) > len(columns):
-            columns, draws = own, model.draws(own)
-        drawn, effects = self._split(rows, columns)
-        offsets = effects[:, :1] + effects[:, 1:]
-        return posterior.rates(_thinned(draws, len(rows)), drawn, offsets, shares, model.link)
+        """(arms, draws): the CTR of every arm."""
+        columns, draws = self._draws_for(rows)
+        drawn, effects = _split(rows, columns, self.means)
+        offsets, rate = effects[:, :1] + effects[:, 1:], LINKS[self._state.model.link].rate
+        rates = posterior.rates(_thinned(draws, len(rows)), drawn, offsets, shares, rate)
+        return rates.clip(max=1.0)
 
-    def probability_best(self, rates: Floats) -> Floats:
+    def worths(self, rows: Rows, shares: Floats, rates: Floats) -> Floats:
+        """(arms, draws): what an impression of each adds to the goal. `rates` are for the same."""
+        if self._goal == "clicks":
+            worths: Floats = rates * np.array(list(self._values.values()))[:, None]
+            return worths
+        columns, draws = self._draws_for(rows)
+        logs = self._log_worth
+        if draws is not self.draws:
+            logs = self._logs_of(draws, self._click_worth(columns))
+        drawn, offsets = _split(rows, columns, logs.means)
+        return posterior.rates(_thinned(logs.draws, len(rows)), drawn, offsets, shares, np.exp)
+
+    def probability_best(self, worths: Floats) -> Floats:
         """Of each served arm."""
         if not self.served:
             return np.zeros(0)
-        worths, row = self._worths(rates)[:, None], np.ones((1, 1))
-        wins = posterior.count_wins(worths, row, np.zeros((1, len(worths)))) / rates.shape[1]
+        own, row = worths[self.positions][:, None], np.ones((1, 1))
+        wins = posterior.count_wins(own, row, np.zeros((1, len(own)))) / worths.shape[1]
         return self._evened(wins, range(len(self.served))).ravel()
 
-    def leader(self, rates: Floats) -> tuple[str | None, float]:
+    def leader(self, worths: Floats) -> tuple[str | None, float]:
         """The arm that is worth most, and the share of value that serving only it would lose."""
         if not self.served:
             return None, 0.0
-        worths = self._worths(rates)
-        means, best = worths.mean(axis=1), float(worths.max(axis=0).mean())
+        own = worths[self.positions]
+        if self._goal != "clicks":  # or a few huge draws would decide
+            own = own / own.max(axis=0)
+        means, best = own.mean(axis=1), float(own.max(axis=0).mean())
         return self.served[means.argmax()], max(1 - float(means.max()) / best, 0.0) if best else 0.0
-
-    def _worths(self, rates: Floats) -> Floats:
-        worths: Floats = rates[self.positions] * self._values[:, None]
-        return worths
 
     @cached_property
     def _typical_row(self) -> Floats:
@@ -138,55 +166,51 @@ class PosteriorView:
         return shares @ self.split(rows)[0]
 
     @cached_property
-    def _worth(self) -> "_LogWorth | None":
-        if not np.ptp(self._values):
-            return None
-        means = self._of_served(self.draws).mean(axis=0) @ self._typical_row
-        return _LogWorth.about(means[0] + means[1:], self._values, LINKS[self._state.model.link])
+    def _log_worth(self) -> LogLinear:
+        return self._logs_of(self.draws, self.click_worth)
+
+    def _logs_of(self, draws: Floats, click: ClickWorth) -> LogLinear:
+        if self._goal != "clicks":  # in pairs, which the model draws as opposites
+            pairs = np.arange(_GOAL_DRAWS // 2) * (len(draws) // 2) // (_GOAL_DRAWS // 2)
+            draws = draws[np.column_stack([2 * pairs, 2 * pairs + 1]).ravel()]
+        rates = Profile.of_scores(draws, self.means, LINKS[self._state.model.link].rate)
+        return (rates * click.whole).logs()
+
+    def _click_worth(self, columns: Ints) -> ClickWorth:
+        sampling = Sampling(columns, _GOAL_DRAWS)
+        return self._state.factors.click_worth(self._goal, sampling, self._values)
+
+    def _draws_for(self, rows: Rows) -> tuple[Ints, Floats]:
+        """One context has the doubt of all its columns."""
+        columns = self.drawn_columns
+        if len(rows) == 1 and len(own := np.union1d(columns, rows.columns)) > len(columns):
+            return own, self._state.model.draws(own)
+        return columns, self.draws
 
     def _of_served(self, coefficients: Floats) -> Floats:
         if len(self.served) == len(self._state.arms):
             return coefficients
         return coefficients[:, [0, *(1 + position for position in self.positions)]]
 
-    def _split(self, rows: Rows, drawn: Ints) -> tuple[Floats, Floats]:
-        if len(drawn) == self._state.encoder.num_columns:
-            return rows.dense(len(drawn)), np.zeros((len(rows), 1 + len(self._state.arms)))
-        places = np.searchsorted(drawn, rows.columns).clip(max=len(drawn) - 1)
-        is_drawn = drawn[places] == rows.columns
-        effects = np.einsum("rw,rwa->ra", rows.values * ~is_drawn, self.means[rows.columns])
-        return Rows(places * is_drawn, rows.values).dense(len(drawn)), effects
-
     def _evened(self, wins: Floats, arms: Sequence[int]) -> Floats:
         """Nothing tells untried arms with one prior apart, so any difference is sampling noise."""
         groups = defaultdict(list)
         for column, arm in enumerate(arms if self._state.untried else ()):
             if assumed := self._state.untried.get(self.served[arm]):
-                groups[assumed, self._values[arm]].append(column)
+                groups[assumed, self._values[self.served[arm]]].append(column)
         for alike in groups.values():
             wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
         return wins
 
 
-class _LogWorth(NamedTuple):
-    """The log of value times CTR, made linear about each arm's mean so that any row can use it."""
-
-    slopes: Floats
-    intercepts: Floats
-
-    @classmethod
-    def about(cls, scores: Floats, values: Floats, link: LinkFunction) -> Self:
-        slopes = np.exp(link.log_slope(scores) - link.log_rate(scores))
-        return cls(slopes, np.log(values) + link.log_rate(scores) - slopes * scores)
-
-    def of_effects(self, effects: Floats) -> Floats:
-        return self.slopes * (effects[:, :1] + effects[:, 1:])
-
-    def of_draws(self, draws: Floats) -> Floats:
-        worth = np.zeros_like(draws)
-        worth[:, 1:] = self.slopes[:, None] * (draws[:, :1] + draws[:, 1:])
-        worth[:, 1:, 0] += self.intercepts
-        return worth
+def _split(rows: Rows, drawn: Ints, means: Floats) -> tuple[Floats, Floats]:
+    """`means` has a row for each column, unless all are drawn."""
+    if len(means) <= len(drawn):
+        return rows.dense(len(drawn)), np.zeros((len(rows), means.shape[1]))
+    places = np.searchsorted(drawn, rows.columns).clip(max=len(drawn) - 1)
+    is_drawn = drawn[places] == rows.columns
+    effects = np.einsum("rw,rwa->ra", rows.values * ~is_drawn, means[rows.columns])
+    return Rows(places * is_drawn, rows.values).dense(len(drawn)), effects
 
 
 def _thinned(draws: Floats, num_rows: int) -> Floats:

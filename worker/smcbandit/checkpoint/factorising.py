@@ -26,6 +26,7 @@ _PRIOR = new.AdaptivePrior(
     context_jump=(1.0, 20.0),
     wear_means=(0.0, -0.03),
     wear_sds=(0.1, 0.14),
+    screens_surges=True,
     arm_spread=LogNormal(0.25, 0.7),
     shared_context_spread=LogNormal(0.35, 0.7),
     context_spread=LogNormal(0.06, 1.3),

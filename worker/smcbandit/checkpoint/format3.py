@@ -17,7 +17,6 @@ from smcbandit.checkpoint.format2 import ColumnPrior, LogNormal, Shape
 Cell = format2.Cell
 DelayCurve = format2.DelayCurve
 Encoder = format2.Encoder
-Event = format2.Event
 BetaModel = format2.BetaModel
 Horizon = format2.Horizon
 Ledger = format2.Ledger
@@ -35,6 +34,7 @@ class AdaptivePrior(Shape):
     context_jump: tuple[float, float]
     wear_means: tuple[float, float]
     wear_sds: tuple[float, float]
+    screens_surges: bool
     arm_spread: LogNormal
     shared_context_spread: LogNormal
     context_spread: LogNormal
@@ -138,6 +138,42 @@ class ColumnTraffic(Shape):
     as_of_ms: int
 
 
+class ArmDelays(Shape):
+    ages_ms: Ints
+    counts: Floats
+    shared: Floats
+    own: Floats
+    log_rates: Floats
+    unfitted: float
+    as_of_ms: int
+
+
+class ConversionRates(Shape):
+    model: AdaptiveModel
+    delays: ArmDelays
+
+
+class Tails(Shape):
+    sums: Floats
+    largest: Floats
+
+
+class EventValues(Shape):
+    model: AdaptiveModel
+    tails: Tails
+    kinds: Floats
+    unit: float
+    num_positive: int
+    variance: float
+
+
+class Factors(Shape):
+    arms: list[str]
+    conversions: ConversionRates | None = None
+    click_values: EventValues | None = None
+    conversion_values: EventValues | None = None
+
+
 class BanditState(Shape):
     spec: format2.RawSpec
     encoder: Encoder
@@ -147,11 +183,15 @@ class BanditState(Shape):
     traffic: TrafficMix
     column_traffic: ColumnTraffic
     horizon: Horizon
+    factors: Factors
 
 
 class ArmRecord(format2.Totals):
     account: format2.Account
     is_idle: bool
+    conversions: int
+    total_value: float
+    recent_conversions: format2.RecentRate
 
 
 class ArmTable(Shape):
@@ -166,8 +206,13 @@ class Blocks(Shape):
     clicks_in_last: int
 
 
+class Maturity(Shape):
+    passed: dict[str, Floats]
+
+
 class Comparison(format2.Comparison):
     blocks: Blocks
+    maturity: Maturity
 
 
 class Campaign(Shape):
@@ -194,9 +239,24 @@ class MisplacementRate(Shape):
     is_high: bool
 
 
+class Event(format2.Event, array_like=True, gc=False):
+    value: float | None = None
+    conversion_id: str | None = None
+
+
+class Suspect(Shape):
+    event: Event
+    stamps: list[int]
+
+
+class Quarantine(Shape):
+    trusted_ms: int
+    suspects: list[Suspect]
+
+
 class InputTime(Shape):
     clock: format2.InputClock
-    quarantine: format2.Quarantine
+    quarantine: Quarantine
 
 
 class EventTime(Shape):
@@ -212,7 +272,7 @@ class WindowJoin(Shape):
 
 class IdBlock(Shape):
     outcome: str  # the input whose join holds it
-    table: Literal["impressions", "matched"]
+    table: Literal["trials", "matched"]
     keys: Keys
     times: Ints
     cells: Int32s
@@ -233,15 +293,30 @@ class Probe(Shape):
 
 
 class OutageGuard(format2.ClickFeed):
+    aside_impressions: dict[int, float]  # type: ignore[assignment]
     owed: Owed
     probe: Probe | None
     patience_ms: int
 
 
-class OutcomePipeline(Shape):
-    join: WindowJoin
+class ClickExposure(Shape, tag="clicks"):
     delays: DelayCurve
     ledger: Ledger
+
+
+class ConversionExposure(Shape, tag="conversions"):
+    through_ms: int
+    heard_ms: int
+    arrivals: list[tuple[int, int]]
+    stages: list[dict[int, dict[int, tuple[int, int]]]]
+
+
+Exposure = ClickExposure | ConversionExposure
+
+
+class OutcomePipeline(Shape):
+    join: WindowJoin
+    exposure: Exposure
     guard: OutageGuard
 
 
@@ -250,6 +325,8 @@ class PendingCounts(Shape):
     through_ms: int
     counts: format2.Counts
     pool_for_ms: int
+    conversions: format2.Counts
+    values: dict[str, list[tuple[int, float | None]]]
 
 
 class Part(Shape, kw_only=True):
@@ -269,7 +346,7 @@ class Snapshot(Part, kw_only=True):
     misplacement: dict[str, MisplacementRate] = {}
     time: EventTime = field(default_factory=EventTime)
     outcomes: dict[str, OutcomePipeline] = {}  # by the outcome's input
-    cells: Cells = field(default_factory=Cells)
+    cells: dict[str, Cells] = {}  # likewise
     updates: dict[str, PendingCounts] = {}  # by campaign
     rejected: dict[str, int] = {}  # by reason, of this release or an earlier
     memory_bytes: int = 0  # what it takes of a worker's budget, if that is known

@@ -13,11 +13,12 @@ from msgspec.structs import asdict
 
 from smcbandit.checkpoint import format2 as old
 from smcbandit.checkpoint import format3 as new
+from smcbandit.checkpoint.envelope import as_stored
 from smcbandit.checkpoint.factorising import factorise
 from smcbandit.checkpoint.format2 import ColumnPrior, LogNormal
 
 _INPUTS = "impressions", "clicks"
-_TABLES: dict[str, Any] = {"impressions": "impressions", "clicked": "matched"}
+_TABLES: dict[str, Any] = {"impressions": "trials", "clicked": "matched"}
 _EXPORTED_OFFSETS = "offsets by partition"
 
 
@@ -34,11 +35,13 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
         for name, own in tables.items()
     ]
     rows += [each for part in parts for each in part.rows.items()]
-    times = list(map(new.InputTime, state.clock.inputs, state.quarantines))
+    quarantines = [as_stored(each, new.Quarantine) for each in state.quarantines]
+    times = list(map(new.InputTime, state.clock.inputs, quarantines))
     guard = _like(
         state.click_feed, new.OutageGuard, owed=new.Owed({}, 0.0, 0.0), probe=None, patience_ms=0
     )
-    waiting = new.WindowJoin(join.waiting, join.next_ticket)
+    waiting = as_stored(join, new.WindowJoin)
+    exposure = new.ClickExposure(state.delays, state.ledger)
     return new.Snapshot(
         origin=_origin(head.origin),
         offsets=_by_input(state.offsets),
@@ -47,10 +50,10 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
             [new.MisplacementRate(own.strays, own.events, own.are_many) for own in state.strays]
         ),
         time=new.EventTime(_by_input(times), state.clock.watermark_ms, join.impressions.horizon_ms),
-        outcomes={"clicks": new.OutcomePipeline(waiting, state.delays, state.ledger, guard)},
-        cells=_like(state.cells, new.Cells),
+        outcomes={"clicks": new.OutcomePipeline(waiting, exposure, guard)},
+        cells={"clicks": _like(state.cells, new.Cells)},
         updates={
-            name: _like(own.unlearned, new.PendingCounts)
+            name: _like(own.unlearned, new.PendingCounts, conversions={}, values={})
             for name, own in campaigns.items()
             if own.unlearned and own.unlearned.counts
         },
@@ -84,12 +87,17 @@ def _origin(origin: dict[str, str]) -> dict[str, str]:
 
 def _campaign(campaign: old.Campaign) -> new.Campaign:
     bandit, delivery = campaign.bandit, campaign.delivery
+    listed = (arm for arm in bandit.spec.get("arms", []) if isinstance(arm, dict))
+    values = {str(arm["id"]): arm.get("value", 1.0) for arm in listed}
     records = {
         name: _like(
             totals,
             new.ArmRecord,
             account=delivery.accounts.get(name) or old.Account(0, 0.0, 0.0, 0.0, 0),
             is_idle=name in bandit.idle,
+            conversions=0,
+            total_value=totals.clicks * values.get(name, 1.0),
+            recent_conversions=old.RecentRate(0.0, 0.0),
         )
         for name, totals in campaign.totals.items()
     }
@@ -103,8 +111,14 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
             model=_model(bandit),
             column_traffic=_column_traffic(campaign),
             horizon=horizon,
+            factors=new.Factors(bandit.arms),
         ),
-        comparison=_like(campaign.comparison, new.Comparison, blocks=new.Blocks([], 0, 0)),
+        comparison=_like(
+            campaign.comparison,
+            new.Comparison,
+            blocks=new.Blocks([], 0, 0),
+            maturity=new.Maturity({}),
+        ),
         arms=new.ArmTable(records, bandit.winner, delivery.as_of_ms),
     )
 

@@ -33,7 +33,7 @@ from smcbandit.transport.group import has_members
 from smcbandit.transport.sender import Sender
 from smcbandit.transport.sources import Commit, set_commits
 from smcbandit.wire.codec import encode
-from smcbandit.wire.inputs import Offsets
+from smcbandit.wire.inputs import Input, Offsets
 
 _settings = with_settings("bootstrap", "format", "group", "state_dir")
 
@@ -66,7 +66,7 @@ def inspect(settings: Settings, files: tuple[Path, ...], as_json: bool) -> None:
         for key, value in facts.items():
             click.echo(plain(f"  {key}: {value}").plain)
         if drafts:
-            console().print(arms_table({k: (v.arms, v.allocation) for k, v in drafts.items()}))
+            console().print(arms_table(drafts))
 
 
 @checkpoint.command()
@@ -164,8 +164,13 @@ def _facts(found: Snapshot, stats: TaskStats) -> dict[str, object]:
         **found.origin,
         "offsets": found.offsets,
         "learned through": learned.isoformat() if stats.learned_through_ms else None,
-        "pending impressions": stats.pending_impressions,
-        "unmatched clicks": stats.unmatched_clicks,
+        "pending impressions": stats.joins[Input.CLICKS].pending,
+        "unmatched clicks": stats.joins[Input.CLICKS].unmatched,
+        "pending clicks": sum(
+            len(own.keys)
+            for own in found.ids
+            if (own.outcome, own.table) == (Input.CONVERSIONS, "trials")
+        ),
         "rejected": stats.rejected,
         "records lost to retention": list(found.lost.values()),
     }

@@ -9,7 +9,7 @@ import numpy as np
 from kafka import TopicPartition
 
 from smcbandit.cli.options import wall_ms
-from smcbandit.evaluation.ad_servers import CAMPAIGN, AdServers
+from smcbandit.evaluation.ad_servers import CAMPAIGN, AdServers, sales_of
 from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.memory_log import MemoryInputs, MemoryLog
@@ -77,7 +77,8 @@ def _exchange(
     if CAMPAIGN in table.decisions:
         servers.follow(table.decisions[CAMPAIGN])
     impressions, clicks = servers.serve_until(now_ms)
-    for topic, events in ((settings.impressions, impressions), (settings.clicks, clicks)):
+    by_input: list[Sequence[object]] = [impressions, clicks, sales_of(clicks)]
+    for topic, events in zip(settings.inputs.values(), by_input, strict=False):
         for start in range(0, len(events), _EVENTS_PER_RECORD):
             value = encode(events[start : start + _EVENTS_PER_RECORD], topic.format)
             outputs.send(topic.topic, CAMPAIGN.encode(), value)

@@ -1,6 +1,6 @@
 """`smcbandit dry-run`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,19 +17,11 @@ from smcbandit.stream.values import RejectionSample
 from smcbandit.wire.codec import encode
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import MIN_TS_MS
-from smcbandit.wire.rejections import Reason
-
-# A repeated click did join, the first time.
-_UNJOINED = (
-    Reason.ORPHAN_CLICK,
-    Reason.CLICK_OUTSIDE_WINDOW,
-    Reason.LATE_CLICK,
-    Reason.TOO_MANY_UNMATCHED,
-)
+from smcbandit.wire.inputs import Input, unjoined_reasons
 
 
 @click.command("dry-run")
-@click.argument("files", nargs=-1, type=FILE, metavar="[IMPRESSIONS CLICKS]")
+@click.argument("files", nargs=-1, type=FILE, metavar="[IMPRESSIONS CLICKS [CONVERSIONS]]")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts and shares as JSON.")
 @click.option(
     "--records",
@@ -42,17 +34,17 @@ _UNJOINED = (
 def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records: int) -> None:
     """Check that the worker understands your events.
 
-    IMPRESSIONS and CLICKS are JSON Lines files, each roughly in time order; no broker is needed.
+    The files are JSON Lines, each roughly in time order; no broker is needed.
     Without them, it samples the live topics, joining no group and writing nothing.
     """
-    if len(files) == len(settings.inputs):
-        by_input = dict(zip(settings.inputs, files, strict=True))
+    if len(files) in (2, 3):
+        by_input = dict(zip(Input, files, strict=False))
         result = count_files(by_input, settings)
         _report(result, as_json, lambda sample: f"{by_input[sample.source]}:{sample.offset}")
     elif files:
-        wanted = " and ".join(settings.inputs)
         raise click.UsageError(
-            f"give a file each of {wanted}, or none; a mixed file may be repeated"
+            "give a file each of impressions and clicks, and one of conversions if you have them; "
+            "a mixed file may be repeated"
         )
     else:
         found, places, span_ms = sample_topics(settings.connection, settings, records)
@@ -77,12 +69,11 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
     if as_json:
         click.echo(encode(_summary(result), "json"))
     elif decided:
-        console().print(arms_table({k: (v.arms, v.allocation) for k, v in decided.items()}))
+        console().print(arms_table(decided))
     else:
         click.echo("No impression was counted.")
-    joined = sum(arm.clicks for own in decided.values() for arm in own.arms.values())
-    if clicks := joined + sum(result.rejected.get(reason, 0) for reason in _UNJOINED):
-        say(f"{joined:,} of {clicks:,} clicks joined an impression ({joined / clicks:.1%})")
+    for line in _join_rates(result):
+        say(line)
     for reason, count in result.rejected.items():
         example = result.examples[reason]
         say(f"rejected {count:,} as {reason}, such as {place_of(example)}: {example.detail}")
@@ -92,11 +83,21 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
         click.echo(plain(note).plain, err=True)
 
 
+def _join_rates(result: DryRun) -> Iterator[str]:
+    arms = [arm for own in result.decisions.values() if own for arm in own.arms.values()]
+    for source, trial in ((Input.CLICKS, "an impression"), (Input.CONVERSIONS, "a click")):
+        joined = sum(getattr(arm, source) for arm in arms)
+        if count := joined + sum(result.rejected.get(each, 0) for each in unjoined_reasons(source)):
+            yield f"{joined:,} of {count:,} {source} joined {trial} ({joined / count:.1%})"
+
+
 def _as_understood(event: Event) -> str:
     parts = [f"id {event.impression_id!r}", f"campaign {event.campaign_id!r}"]
     parts += [f"arm {event.arm_id!r}"] * bool(event.arm_id)
     if event.ts_ms > MIN_TS_MS:
         parts.append(f"at {datetime.fromtimestamp(event.ts_ms / 1000, UTC).isoformat()}")
+    parts += [f"value {event.value:g}"] if event.value is not None and event.value >= 0 else []
+    parts += [f"conversion id {event.conversion_id!r}"] * bool(event.conversion_id)
     return ", ".join(parts + [f"context {event.context!r:.200}"] * bool(event.context))
 
 
@@ -110,6 +111,12 @@ def _summary(result: DryRun) -> dict[str, object]:
 def _arms(decision: Decision) -> dict[str, object]:
     shares = decision.allocation
     return {
-        name: {"impressions": arm.impressions, "clicks": arm.clicks, "share": shares.get(name, 0.0)}
+        name: {
+            "impressions": arm.impressions,
+            "clicks": arm.clicks,
+            "conversions": arm.conversions,
+            "value": arm.total_value,
+            "share": shares.get(name, 0.0),
+        }
         for name, arm in sorted(decision.arms.items())
     }

@@ -13,7 +13,7 @@ from smcbandit.transport.connection import patiently
 from smcbandit.transport.offsets import LeaderlessError
 from smcbandit.transport.scan import scan
 from smcbandit.wire.codec import encode
-from smcbandit.wire.decisions import HOLDS, Decision, Lift
+from smcbandit.wire.decisions import HOLDS, Decision, Goal, Lift
 from smcbandit.wire.layers import covers
 from smcbandit.wire.strict import listing, unknown
 
@@ -31,7 +31,7 @@ _STATUSES = {
 @click.option("--json", "as_json", is_flag=True, help="Print the whole decisions, by campaign.")
 @with_settings("bootstrap", "format")
 def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> None:
-    """Show each campaign's arms, click rates, shares and lift, as last published."""
+    """Show each campaign's arms, rates, shares and lift, as last published."""
     decisions = read_decisions(settings)
     for key in campaigns:
         if not any(covers(key, name) for name in decisions):
@@ -69,20 +69,22 @@ def read_decisions(settings: Settings) -> dict[str, Decision]:
 
 def print_decisions(decisions: Mapping[str, Decision]) -> None:
     terminal = console()
-    terminal.print(arms_table({k: (v.arms, v.allocation) for k, v in decisions.items()}))
+    terminal.print(arms_table(decisions))
     for name, decision in decisions.items():
         for remark in _remarks(decision, wall_ms()):
             terminal.print(plain(f"{name}: {remark}"))
 
 
 def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
+    if decision.goal != "clicks":
+        yield f"its goal is {decision.goal}"
     if decision.status in _STATUSES:
         winner = f"; the winner is {decision.winner}" if decision.winner else ""
         yield _STATUSES[decision.status] + winner
     if len(decision.allocation) > 1 and decision.status != "ended":
         yield f"stopping now on the leader would lose {decision.expected_loss:.2%}, on average"
     if decision.lift:
-        yield _lift(decision.lift)
+        yield _lift(decision.lift, decision.goal)
     elif decision.holdout_share:
         yield "no lift yet: it needs impressions both in the holdout and out of it"
     yield from _features(decision)
@@ -90,8 +92,14 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
     if waiting := sum(arm.state == "waiting" for arm in decision.arms.values()):
         why = "the floors leave no room" if decision.status == "active" else "it is not learning"
         yield f"{waiting} new arms are counted but not served, because {why}"
+    yield from _troubles(decision, now_ms)
+
+
+def _troubles(decision: Decision, now_ms: int) -> Iterator[str]:
     if decision.hold:
         yield f"not learning, because {HOLDS[decision.hold]}"
+    if decision.conversions_hold:
+        yield f"not learning from conversions, because {HOLDS[decision.conversions_hold]}"
     if decision.spec_error:
         yield f"its newest spec is not in use: {decision.spec_error}"
     if decision.expires_ms < now_ms:
@@ -100,9 +108,10 @@ def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
 
 def _features(decision: Decision) -> Iterator[str]:
     """The most important first."""
+    what = "CTR" if decision.goal == "clicks" else decision.goal
     for name, own in sorted(decision.importance.items(), key=lambda each: -each[1].arms):
         yield (
-            f"feature {name!r} sets the arms apart by about {own.arms:.0%} of their CTR, "
+            f"feature {name!r} sets the arms apart by about {own.arms:.0%} of their {what}, "
             f"and moves them all by {own.shared:.0%}"
         )
 
@@ -118,8 +127,10 @@ def _delivery(decision: Decision) -> Iterator[str]:
         yield f"{listing(starved)} lately had {part} of the impressions due: {why}"
 
 
-def _lift(lift: Lift) -> str:
+def _lift(lift: Lift, goal: Goal) -> str:
     if lift.estimate is None or lift.high is None:
-        return f"no lift yet: the holdout has no click in {lift.holdout_impressions:,} impressions"
+        what = goal.removesuffix("s")
+        return f"no lift yet: the holdout has no {what} in {lift.holdout_impressions:,} impressions"
     interval = f"95% interval {lift.low:+.1%} to {lift.high:+.1%}"
-    return f"lift over the holdout {lift.estimate:+.1%} ({interval})"
+    terms = f" in {goal}" * (goal != "clicks")
+    return f"lift{terms} over the holdout {lift.estimate:+.1%} ({interval})"

@@ -16,7 +16,7 @@ from smcbandit.transport.security import Security
 from smcbandit.wire.batching import encode_within
 from smcbandit.wire.codec import Format
 from smcbandit.wire.decisions import Decision
-from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.events import Click, Conversion, Impression, Message, checked_value
 
 Id = str | int
 
@@ -35,7 +35,7 @@ class Stats(NamedTuple):
 
 
 class Client:
-    """Chooses arms as the worker decides, and logs what was shown and clicked.
+    """Chooses arms as the worker decides, and logs what was shown, clicked and bought.
 
     Make one for the life of the server. It is thread-safe and survives a fork. Only
     `wait_until_ready`, `flush` and `close` ever wait for Kafka.
@@ -50,6 +50,7 @@ class Client:
         decisions_topic: str = "decisions",
         impressions_topic: str = "impressions",
         clicks_topic: str = "clicks",
+        conversions_topic: str = "conversions",
         buffer_bytes: int = 32_000_000,
     ) -> None:
         if format not in get_args(Format):
@@ -58,12 +59,13 @@ class Client:
         security.client_config()  # a file that cannot be used is an error now, not in a thread
         self._format = format
         self._impressions_topic, self._clicks_topic = impressions_topic, clicks_topic
+        self._conversions_topic = conversions_topic
         self._decisions = Decisions(format)
         self._new_background = partial(
             Background,
             Connection(bootstrap, security),
             decisions_topic,
-            (impressions_topic, clicks_topic),
+            (impressions_topic, clicks_topic, conversions_topic),
             self._decisions,
             format,
             buffer_bytes,
@@ -118,9 +120,29 @@ class Client:
         self._log(self._impressions_topic, impression)
         return str(impression_id)
 
-    def log_click(self, campaign_id: Id, impression_id: Id) -> None:
-        """Any server may log it, and logging it twice is harmless."""
-        self._log(self._clicks_topic, Click(str(impression_id), str(campaign_id), _now_ms()))
+    def log_click(self, campaign_id: Id, impression_id: Id, value: float | None = None) -> None:
+        """Any server may log it, and logging it twice is harmless.
+
+        Raises ValueError for a `value` that is negative, infinite or not a number.
+        """
+        click = Click(str(impression_id), str(campaign_id), _now_ms(), checked_value(value))
+        self._log(self._clicks_topic, click)
+
+    def log_conversion(
+        self,
+        campaign_id: Id,
+        impression_id: Id,
+        value: float | None = None,
+        conversion_id: Id | None = None,
+    ) -> None:
+        """Like `log_click`. One counts for a click, or one for each distinct `conversion_id`."""
+        if conversion_id == "":
+            raise ValueError("conversion_id must not be empty")
+        ids = str(impression_id), str(campaign_id)
+        own_id = None if conversion_id is None else str(conversion_id)
+        self._log(
+            self._conversions_topic, Conversion(*ids, _now_ms(), checked_value(value), own_id)
+        )
 
     def decision(self, campaign_id: Id) -> Decision | None:
         self._background()
@@ -150,7 +172,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _log(self, topic: str, event: Impression | Click) -> None:
+    def _log(self, topic: str, event: Message) -> None:
         buffer = self._background().buffer
         try:
             value = encode_within(event, self._format, LARGEST_EVENT)

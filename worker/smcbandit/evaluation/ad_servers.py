@@ -8,9 +8,10 @@ import numpy as np
 from smcbandit.arrays import Floats
 from smcbandit.evaluation.demo_world import ADS, CLICK_DELAY, IMPRESSIONS, click_rates
 from smcbandit.wire.decisions import UNSERVED_STATUSES, Decision
-from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.events import Click, Conversion, Impression
 
 CAMPAIGN = "demo"
+_ORDER_VALUE = 20.0
 
 
 @dataclass
@@ -80,3 +81,9 @@ class AdServers:
             clicks.append(Click(impression_id, CAMPAIGN, ts_ms))
         self.score.clicks += len(clicks)
         return clicks
+
+
+def sales_of(clicks: list[Click]) -> list[Conversion]:
+    """One in ten buys at once, whatever the ad, so that a dashboard has conversions to show."""
+    buyers = (each for each in clicks if str(each.impression_id).endswith("0"))
+    return [Conversion(each.impression_id, CAMPAIGN, each.ts_ms, _ORDER_VALUE) for each in buyers]

@@ -37,7 +37,8 @@ class Inputs(Protocol):
     def set_paused(self, partition: int, source: Input, paused: bool) -> None: ...
 
     def progress(self, partitions: Collection[int]) -> dict[int, dict[Input, Progress]]:
-        """With fresh end offsets. Leaves out a partition if any input has no leader."""
+        """With fresh end offsets. Leaves out a trailing input that cannot be read, and a partition
+        if any other input has no leader."""
 
     def commit(self, partition: int, offsets: Offsets) -> None:
         """Raises if the group has moved on without this member."""

@@ -41,5 +41,5 @@ def terms_for(
             floor = 0.0
         elif pinned is not None:
             state, floor = ("pinned", cap) if name == pinned else ("active", 0.0)
-        terms[name] = Terms(state, floor, cap, arm.value)
+        terms[name] = Terms(state, floor, cap, arm.value or 0.0)
     return terms

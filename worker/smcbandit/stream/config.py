@@ -20,6 +20,18 @@ class JoinSettings(Struct, frozen=True):
     clock_skew: Duration = Duration.parse("1h")
     idle_after: Duration = Duration.parse("30s")
     click_outage: Duration = Duration.parse("2h")
+    conversion_window: Duration = Duration.parse("7d")
+    conversion_outage: Duration = Duration.parse("2d")
+
+    def window_of(self, outcome: Input) -> int:
+        return self.conversion_window if outcome.trails else self.window
+
+    def outage_of(self, outcome: Input) -> int:
+        return self.conversion_outage if outcome.trails else self.click_outage
+
+    def horizon_of(self, source: Input, horizon_ms: int) -> int:
+        """The oldest id that its events are checked against, given the partition's horizon."""
+        return horizon_ms - (self.conversion_window + self.conversion_outage) * source.trails
 
 
 class PublishSettings(Struct, frozen=True):

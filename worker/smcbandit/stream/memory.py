@@ -7,17 +7,18 @@ Each allows for the copy that a checkpoint makes.
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from smcbandit.wire.inputs import OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason, Refusal
 
 ID_BYTES = 50
-WAITING_CLICK_BYTES = 1500  # while it is being restored; under half of that afterwards
+WAITING_BYTES = 1500  # of an outcome that is being restored; under half of that afterwards
 LEDGER_ENTRY_BYTES = 120
 _CELL_BYTES, _FEATURE_BYTES = 900, 250
 
 _PROGRAM_BYTES = 350_000_000  # Python, the kernels and the Kafka clients
 _WORKING_SHARE = 0.15  # for the batch in hand, a model's update, and errors in the estimates
 _LION_SHARE = 4  # a campaign may hold this many times what is still free
-_KEPT_FROM_NEWCOMERS = 0.1
+_KEPT_FROM_NEWCOMERS, _KEPT_FROM_CLICKS = 0.1, 0.25
 _LARGEST_MODEL = 0.25
 
 OUT_OF_MEMORY = Refusal(Reason.OUT_OF_MEMORY, "see limits.memory_bytes")
@@ -57,13 +58,17 @@ class Footprint:
         self.budget = budget
         self.total = 0
         self._models: Counter[str] = Counter()
-        self._events: Counter[str] = Counter()
+        self._events = {source: Counter[str]() for source in OUTCOME_KINDS}  # in each join
         self._shared = 0
 
     def allows(self, campaign_id: str, size: int) -> bool:
         """The more a campaign holds the sooner it is refused, so one cannot crowd out the rest."""
-        held = self._models.get(campaign_id, 0) + self._events.get(campaign_id, 0)
-        return held + size <= _LION_SHARE * (self.budget.free - size)
+        return self._held(campaign_id) + size <= _LION_SHARE * (self.budget.free - size)
+
+    def allows_clicks(self, campaign_id: str, size: int) -> bool:
+        """Those kept for conversions stay for days, so they give way before impressions must."""
+        spare = self.budget.free - size - _KEPT_FROM_CLICKS * self.budget.size
+        return self._events[Input.CONVERSIONS].get(campaign_id, 0) + size <= _LION_SHARE * spare
 
     def allows_model(self, campaign_id: str, size: int) -> bool:
         """`size` is its whole size, once it has grown."""
@@ -72,13 +77,13 @@ class Footprint:
         fits = size <= _LARGEST_MODEL * budget.size and growth + reserve <= budget.free
         return growth <= 0 or fits
 
-    def add_events(self, campaign_id: str, size: int) -> None:
-        self._events[campaign_id] += size
+    def add_events(self, join: Input, campaign_id: str, size: int) -> None:
+        self._events[join][campaign_id] += size
         self._change(size)
 
-    def set_events(self, sizes: Mapping[str, int]) -> None:
-        self._change(sum(sizes.values()) - self._events.total())
-        self._events = Counter(sizes)
+    def set_events(self, join: Input, sizes: Mapping[str, int]) -> None:
+        self._change(sum(sizes.values()) - self._events[join].total())
+        self._events[join] = Counter(sizes)
 
     def set_model(self, campaign_id: str, size: int) -> None:
         self._change(size - self._models.pop(campaign_id, 0))
@@ -89,6 +94,10 @@ class Footprint:
         """What belongs to no one campaign."""
         self._change(size - self._shared)
         self._shared = size
+
+    def _held(self, campaign_id: str) -> int:
+        """Without the clicks kept for conversions, which have their own bound."""
+        return self._models.get(campaign_id, 0) + self._events[Input.CLICKS].get(campaign_id, 0)
 
     def _change(self, size: int) -> None:
         self.total += size

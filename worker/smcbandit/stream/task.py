@@ -1,35 +1,27 @@
 """One partition's whole pipeline. "One impression's path" in docs/architecture.md follows it."""
 
-from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.writing import Checkpoint, CheckpointWriter
 from smcbandit.stream.config import TaskConfig
+from smcbandit.stream.funnel import Funnel
 from smcbandit.stream.ingest.cursor import Cursor
-from smcbandit.stream.ingest.events import EventBatch
 from smcbandit.stream.ingest.reader import EventReader
 from smcbandit.stream.ingest.rejections import Rejections
-from smcbandit.stream.join.window_join import WindowJoin
-from smcbandit.stream.memory import LEDGER_ENTRY_BYTES, WAITING_CLICK_BYTES, Footprint
-from smcbandit.stream.outcomes.ledger import STRIDE_S
-from smcbandit.stream.outcomes.outage_guard import Release
-from smcbandit.stream.outcomes.pipeline import OutcomePipeline
+from smcbandit.stream.memory import Footprint
+from smcbandit.stream.outcomes.exposure import STRIDE_S
 from smcbandit.stream.publish.handover import Reading
 from smcbandit.stream.publish.publisher import Publisher
 from smcbandit.stream.registry.lifecycle import CampaignLifecycle
-from smcbandit.stream.registry.registry import NO_CELL, CampaignRegistry
+from smcbandit.stream.registry.registry import CampaignRegistry
 from smcbandit.stream.time.event_time import EventTime
-from smcbandit.stream.updates.scheduler import UpdateScheduler
-from smcbandit.stream.values import InputStats, Predecessor, TaskStats, TickOutput
-from smcbandit.wire.decisions import Hold
-from smcbandit.wire.events import MAX_TS_MS
+from smcbandit.stream.values import Holds, InputStats, Predecessor, TaskStats, TickOutput
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.records import Progress, Record, in_slices, unread
 
 _LAST_SECONDS_MS = 2000  # the ledger releases only whole seconds that have passed
-_SWEEP_MS = 60_000  # of event time, between passes over all the cells and ids
 _MOST_UNSAVED = 1_000_000  # events; this bounds a checkpoint's pause and memory
 _REPLAYED_AT_ONCE = 32
 
@@ -47,24 +39,9 @@ class PartitionTask:
         self._time = EventTime(self._cursors, snapshot.time, config.join, rejections)
         self._registry = registry = CampaignRegistry(snapshot, config, footprint, rejections)
         self._lifecycle = CampaignLifecycle(registry, config)
-        self._updates = UpdateScheduler(snapshot, registry, config.join.window)
-        self._clicks = OutcomePipeline(
-            WindowJoin(Input.CLICKS, snapshot, config, footprint, rejections),
-            snapshot.outcomes.get(Input.CLICKS),
-            config.join,
-            registry,
-        )
-        # What becomes of each input's events, once their time has been checked.
-        self._handlers = {
-            Input.IMPRESSIONS: self._take_impressions,
-            Input.CLICKS: self._take_clicks,
-        }
+        self._funnel = Funnel(snapshot, config, registry, footprint, rejections)
         self._publisher, self._writer = Publisher(config, 1, Predecessor()), CheckpointWriter()
-        self._counted: Counter[Input] = Counter()
         self._counted_when_saved, self._has_new_spec = 0, False
-        self._probed: set[str] = set()
-        self._swept_ms = self._closed_ms = 0
-        self._recount_memory()
 
     @property
     def offsets(self) -> dict[Input, int]:
@@ -78,7 +55,7 @@ class PartitionTask:
     @property
     def needs_checkpoint(self) -> bool:
         """Before the usual time. After a freeze, say, a restart must find the model as it is."""
-        unsaved = self._counted.total() - self._counted_when_saved
+        unsaved = self._funnel.counted.total() - self._counted_when_saved
         return self._has_new_spec or unsaved >= _MOST_UNSAVED
 
     def begin_epoch(self, epoch: int, offsets: Mapping[Input, int], found: Predecessor) -> None:
@@ -92,9 +69,11 @@ class PartitionTask:
         self._has_new_spec |= self._lifecycle.follow_specs()
         cursor = self._cursors[source]
         for some in in_slices(unread(records, cursor.offset)):
-            self._handle(source, self._time.admit(source, cursor.read(some), self._has_room))
+            self._funnel.take(
+                source, self._time.admit(source, cursor.read(some), self._funnel.has_room)
+            )
             # A backlog is learned as it is read, so that nothing piles up between ticks.
-            if self._time.watermark_ms >= self._clicks.through_ms + 1000 * STRIDE_S:
+            if self._time.watermark_ms >= self._funnel.through_ms + 1000 * STRIDE_S:
                 self._advance(self._time.watermark_ms)
             self._expire()
 
@@ -119,13 +98,13 @@ class PartitionTask:
         for source, cursor in self._cursors.items():
             cursor.look(progress.get(source), wall_ms)
         for source in self._time.look(wall_ms):
-            self._handle(source, self._time.release(source))
+            self._funnel.take(source, self._time.release(source))
         self._advance(self._time.learning_time(wall_ms))
-        self._learn(has_time)
-        self._time.pass_idle_inputs(wall_ms, self._has_room)
+        self._funnel.learn(has_time, self._is_caught_up, self._holds)
+        self._time.pass_idle_inputs(wall_ms, self._funnel.has_room)
         self._expire()
 
-        through_ms, is_caught_up = self._clicks.through_ms, self._is_caught_up
+        through_ms, is_caught_up = self._funnel.through_ms, self._is_caught_up
         self._lifecycle.follow_dates(wall_ms, wall_ms if is_caught_up else through_ms)
         # A backlog was served under other decisions than those published now.
         is_live = is_caught_up and was_caught_up
@@ -141,25 +120,29 @@ class PartitionTask:
         return TaskStats(
             inputs={
                 source: InputStats(
-                    own.offset, own.lag, own.lost, self._counted[source], self._time.gap_in(source)
+                    own.offset,
+                    own.lag,
+                    own.lost,
+                    self._funnel.counted[source],
+                    self._time.gap_in(source),
                 )
                 for source, own in self._cursors.items()
             },
             is_caught_up=self._is_caught_up,
             latest_event_ms=self._time.latest_ms,
-            learned_through_ms=self._clicks.through_ms,
-            pending_impressions=self._clicks.join.num_pending,
-            unmatched_clicks=self._clicks.join.num_waiting,
+            learned_through_ms=self._funnel.through_ms,
+            joins=self._funnel.join_stats(),
+            untracked_clicks=self._funnel.untracked_clicks,
             rejected=dict(self._rejections.counts),
             missing_context=dict(self._registry.missing_context.counts),
-            hold=self._hold,
+            holds=self._holds,
             campaigns={name: own.stats() for name, own in self._registry.campaigns.items()},
             published=dict(self._publisher.decisions),
         )
 
     def checkpoint(self, stored: Container[str] = ()) -> Checkpoint:
         """`stored` names the parts that need not be written again."""
-        self._counted_when_saved, self._has_new_spec = self._counted.total(), False
+        self._counted_when_saved, self._has_new_spec = self._funnel.counted.total(), False
         cursors = self._cursors.items()
         head = format3.Snapshot(
             origin=self._origin,
@@ -167,13 +150,13 @@ class PartitionTask:
             lost={source: cursor.lost for source, cursor in cursors},
             misplacement={source: cursor.stored_misplacement() for source, cursor in cursors},
             time=self._time.stored(),
-            outcomes={Input.CLICKS: self._clicks.stored()},
+            outcomes=self._funnel.stored_outcomes(),
             cells=self._registry.stored_cells(),
-            updates=self._updates.stored(),
+            updates=self._funnel.stored_updates(),
             rejected=self._rejections.counts,
             memory_bytes=self.memory_bytes,
         )
-        pieces = chain(self._registry.pieces(), self._clicks.join.pieces())
+        pieces = chain(self._registry.pieces(), self._funnel.pieces())
         return self._writer.write(head, pieces, stored)
 
     # For inputs that come to an end, such as files. Their own time stands for the wall clock.
@@ -182,13 +165,13 @@ class PartitionTask:
         """Always reads the input that is behind, as a worker does on a backlog."""
         left = list(streams)
         while left:
-            source, before_ms = min(left, key=self._time.time_of), self._clicks.through_ms
+            source, before_ms = min(left, key=self._time.time_of), self._funnel.through_ms
             if records := list(islice(streams[source], _REPLAYED_AT_ONCE)):
                 self.consume(source, records)
             else:
                 self._end(source)
                 left.remove(source)
-            if (now_ms := self._clicks.through_ms) > before_ms:
+            if (now_ms := self._funnel.through_ms) > before_ms:
                 self._lifecycle.follow_dates(now_ms, now_ms)
 
     def finish(self, not_before_ms: int = 0) -> TickOutput:
@@ -205,72 +188,27 @@ class PartitionTask:
         self._drain(not_before_ms=0)
         return {name: campaign.stored() for name, campaign in self._registry.campaigns.items()}
 
-    # The stages of an event, after it is decoded and its time is checked.
-
-    def _handle(self, source: Input, events: EventBatch) -> None:
-        if events:
-            self._handlers[source](events)
-
-    def _take_impressions(self, impressions: EventBatch) -> None:
-        if not (impressions := self._clicks.join.deduplicate(impressions)):
-            return
-        cells = self._registry.count_impressions(impressions)
-        impressions, cells = impressions[cells != NO_CELL], cells[cells != NO_CELL]
-        early_clicks = self._clicks.join.remember(impressions, cells)
-        self._clicks.schedule_exposure(cells, impressions.ts_ms)
-        self._counted[Input.IMPRESSIONS] += len(impressions)
-        self._handle(Input.CLICKS, early_clicks)
-
-    def _take_clicks(self, clicks: EventBatch) -> None:
-        matches = self._clicks.join.match(clicks)
-        self._registry.count_clicks(matches.cells, matches.outcome_ms - matches.impression_ms)
-        self._clicks.schedule_outcomes(matches)
-        self._counted[Input.CLICKS] += len(matches.cells)
-
     @property
     def _is_caught_up(self) -> bool:
-        return all(cursor.is_caught_up for cursor in self._cursors.values())
+        return all(own.is_caught_up or own.is_absent for own in self._cursors.values())
 
     @property
-    def _has_room(self) -> bool:
-        """For ids beyond the window."""
-        return self._clicks.join.is_under_half_full and self._config.budget.is_ample
-
-    @property
-    def _hold(self) -> Hold | None:
-        if any(cursor.has_many_misplaced for cursor in self._cursors.values()):
-            return "misplaced_keys"
-        return "clicks_silent" if self._clicks.is_silent else None
+    def _holds(self) -> Holds:
+        return self._funnel.holds([k for k, own in self._cursors.items() if own.has_many_misplaced])
 
     def _advance(self, to_ms: int) -> None:
-        if self._hold == "misplaced_keys":
-            self._accept(self._clicks.give_up())
-        for release in self._clicks.advance(to_ms):
-            self._accept(release)
-
-    def _accept(self, release: Release) -> None:
-        self._updates.accept(release, self._clicks.instalments_take_ms)
-
-    def _learn(self, has_time: Callable[[], bool]) -> None:
-        clicks, campaigns = self._clicks, self._registry.campaigns
-        if self._is_caught_up and clicks.has_returned:
-            self._accept(clicks.settle())
-        before, self._probed = self._probed, clicks.probed() & campaigns.keys()
-        for campaign_id in (before ^ self._probed) & campaigns.keys():
-            campaigns[campaign_id].set_probing(campaign_id in self._probed)
-        self._updates.run(clicks.through_ms, has_time)
-        if not (self._hold or clicks.is_doubtful):
-            self._updates.age(clicks.through_ms, clicks.instalments_take_ms, has_time)
+        self._funnel.advance(to_ms, self._time.trailing_time(Input.CONVERSIONS, to_ms), self._holds)
 
     def _publish(self, wall_ms: int, is_caught_up: bool) -> TickOutput:
         # Events in quarantine are as good as unread, and an earlier owner may have counted them.
-        is_clear = not self._time.has_suspects
-        is_past_claim = is_clear and all(own.is_past_claim for own in self._cursors.values())
-        reading = Reading(self._clicks.through_ms, is_clear and is_caught_up, is_past_claim)
+        cursors = self._cursors.values()
+        is_clear = not (self._time.has_suspects or any(own.is_absent for own in cursors))
+        is_past_claim = is_clear and all(own.is_past_claim for own in cursors)
+        reading = Reading(self._funnel.through_ms, is_clear and is_caught_up, is_past_claim)
         drafts = {name: own.stats().draft for name, own in self._registry.campaigns.items()}
-        behind_ms = self._updates.pending_since_ms()
+        behind_ms = self._funnel.behind_ms()
         return TickOutput(
-            self._publisher.due(drafts, behind_ms, reading, self._hold, wall_ms),
+            self._publisher.due(drafts, behind_ms, reading, self._holds, wall_ms),
             self._publisher.tombstones(drafts, wall_ms),
             self._rejections.take_samples(),
             self._lifecycle.take_notices(),
@@ -278,36 +216,15 @@ class PartitionTask:
         )
 
     def _end(self, source: Input) -> None:
-        self._handle(source, self._time.release(source))
+        self._funnel.take(source, self._time.release(source))
         self._time.end(source)
 
     def _drain(self, not_before_ms: int) -> None:
-        """The models learn as far as the last event, as a worker's had then. Exposure that was
-        still to come is dropped, since its clicks are not in the inputs."""
+        """The models learn as far as the last event, as a worker's had then."""
         for source in self._cursors:
             self._end(source)
-        self._advance(max(self._time.latest_ms + _LAST_SECONDS_MS, not_before_ms))
-        self._accept(self._clicks.settle())
-        self._updates.catch_up(self._clicks.through_ms)
-        self._clicks.join.expire(10 * MAX_TS_MS)
+        self._funnel.drain(max(self._time.latest_ms + _LAST_SECONDS_MS, not_before_ms), self._holds)
 
     def _expire(self) -> None:
-        clicks, horizon_ms = self._clicks, self._time.advance_horizon(self._has_room)
-        clicks.join.expire(horizon_ms)
-        if (closed_ms := self._time.window_start_ms) >= self._closed_ms + _SWEEP_MS:
-            self._closed_ms = closed_ms
-            clicks.close_windows(closed_ms)
-        if horizon_ms >= self._swept_ms + _SWEEP_MS:
-            self._swept_ms = horizon_ms
-            in_use = clicks.cells_in_use() | self._updates.cells_in_use()
-            self._registry.release_cells(horizon_ms, keep=in_use)
-            self._recount_memory()
-        shared = LEDGER_ENTRY_BYTES * clicks.count_entries() + clicks.join.spare_bytes
-        self._footprint.set_shared(shared)
-
-    def _recount_memory(self) -> None:
-        """Between calls, what has expired still counts against the limits."""
-        ids, waiting = self._clicks.join.recount()
-        sizes = self._registry.event_bytes(ids)
-        sizes.update({name: WAITING_CLICK_BYTES * count for name, count in waiting.items()})
-        self._footprint.set_events(sizes)
+        horizon_ms = self._time.advance_horizon(self._funnel.has_room)
+        self._funnel.expire(horizon_ms, self._time.window_start_ms)

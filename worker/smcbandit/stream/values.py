@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.serving.features import Segment
 from smcbandit.wire import decisions
-from smcbandit.wire.decisions import Decision, Hold
+from smcbandit.wire.decisions import ConversionsHold, Decision, Hold
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.rejections import Reason
 
@@ -56,6 +56,7 @@ class DecisionDraft(NamedTuple):
     lift: decisions.Lift | None
     mismatch: float
     spec_error: str | None
+    goal: decisions.Goal
 
 
 class CampaignStats(NamedTuple):
@@ -63,6 +64,7 @@ class CampaignStats(NamedTuple):
     diagnostics: Diagnostics
     errors: int  # in its model
     click_delays_s: dict[str, float]  # of the arms that have had a click
+    valued: list[Input]  # those whose events have stated a value
     features: list[str]  # those of its spec
     traffic: Mapping[Segment, float]  # its recent impressions
     heat: float  # ranks campaigns by those
@@ -81,15 +83,27 @@ class InputStats(NamedTuple):
     longest_gap: Gap  # between two records' times
 
 
+class JoinStats(NamedTuple):
+    pending: int  # the ids of trials: impressions, or clicks
+    unmatched: int  # outcomes that wait for theirs
+
+
+class Holds(NamedTuple):
+    """Why nothing is being learned from each."""
+
+    clicks: Hold | None = None
+    conversions: ConversionsHold | None = None
+
+
 class TaskStats(NamedTuple):
     inputs: dict[Input, InputStats]
     is_caught_up: bool
     latest_event_ms: int
     learned_through_ms: int
-    pending_impressions: int
-    unmatched_clicks: int
+    joins: dict[Input, JoinStats]  # by the outcome
+    untracked_clicks: int  # with no room to wait for their conversions, since the task began
     rejected: dict[str, int]
     missing_context: dict[MissingCause, int]  # values, since the task began
-    hold: Hold | None
+    holds: Holds
     campaigns: dict[str, CampaignStats]
     published: dict[str, Decision]

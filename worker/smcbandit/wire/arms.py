@@ -10,6 +10,7 @@ from smcbandit.wire.priors import Prior
 from smcbandit.wire.strict import listing
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+ClickValue = Annotated[float, Meta(ge=0, le=1e9, description="Of a click that states none.")]
 
 _ROUNDING = 1e-9
 
@@ -20,7 +21,7 @@ class ArmSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     state: Literal["active", "pinned", "paused", "retired"] = "active"
     floor: Share | None = None
     cap: Share | None = None
-    value: Annotated[float, Meta(ge=1e-9, le=1e9, description="Of one click.")] = 1.0
+    value: ClickValue | None = None
 
 
 def check_floors(arms: Sequence[ArmSpec]) -> None:

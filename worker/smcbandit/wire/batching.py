@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from smcbandit.wire.codec import Format, encode
-from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.events import Impression, Message
 
 RECORD_BYTES = 500_000
 _EVENTS_A_RECORD = 500
@@ -39,7 +39,7 @@ def record_of(batch: Sequence[EncodedEvent], wire_format: Format) -> EncodedEven
     return EncodedEvent(batch[0].topic, batch[0].key, array)
 
 
-def encode_within(event: Impression | Click, wire_format: Format, most_bytes: int) -> bytes:
+def encode_within(event: Message, wire_format: Format, most_bytes: int) -> bytes:
     """A context must not cost its impression. So its largest values go, until the rest fits."""
     value = encode(event, wire_format)
     if (

@@ -8,12 +8,22 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from smcbandit.wire.decisions import Decision
-from smcbandit.wire.events import NOT_A_MAP, UNUSABLE, Click, Impression, as_context
+from smcbandit.wire.events import (
+    BAD_VALUE,
+    NOT_A_MAP,
+    UNUSABLE,
+    Click,
+    Conversion,
+    Impression,
+    Message,
+    as_context,
+    checked_value,
+)
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.rejections import Reason, Refusal
 
 Format = Literal["msgpack", "json"]
-E = TypeVar("E", Impression, Click)
+E = TypeVar("E", Impression, Click, Conversion)
 T = TypeVar("T")
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -55,20 +65,38 @@ def _without_non_finite(text: bytes) -> bytes:
 
 
 class Decoder(Protocol):
-    def decode(self, value: bytes | None) -> Sequence[Impression | Click | Refusal]: ...
+    def decode(self, value: bytes | None) -> Sequence[Message | Refusal]: ...
 
 
-class _RawImpression(Impression, gc=False):
-    context: msgspec.Raw = msgspec.Raw()  # type: ignore[assignment]
+def with_value(event: E, given: object) -> E | Refusal:
+    """A click is kept whatever it has there, since that matters only under some goals."""
+    try:
+        return replace(event, value=checked_value(given))
+    except ValueError as error:
+        is_click = isinstance(event, Click)
+        return (
+            replace(event, value=BAD_VALUE) if is_click else Refusal(Reason.BAD_VALUE, str(error))
+        )
+
+
+def _leaving_raw(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:
+    """With its context or its value unread, so that a fault there can be told from any other."""
+    name = "context" if kind is Impression else "value"
+    fields = [(name, msgspec.Raw, msgspec.Raw())]
+    return msgspec.defstruct(kind.__name__, fields, bases=(kind,), gc=False)
+
+
+_RAW = {kind: _leaving_raw(kind) for kind in (Impression, Click, Conversion)}
 
 
 class EventDecoder(Generic[E]):
     """Reads a record of one event or an array of them. It never raises on bad input."""
 
     def __init__(self, kind: type[E], wire_format: Format, limits: Limits) -> None:
+        self._kind: Any = kind
         self._format = wire_format
         self._limits = limits
-        self._event: Any = _decoder(_RawImpression if kind is Impression else kind, wire_format)
+        self._event: Any = _decoder(_RAW[kind], wire_format)
         self._array = _decoder(list[msgspec.Raw], wire_format)
         self._decode_whole: Callable[[bytes], E | list[E]] = _decoder(
             kind | list[kind],  # type: ignore[arg-type, valid-type]
@@ -105,28 +133,29 @@ class EventDecoder(Generic[E]):
             return Refusal(Reason.INVALID, f"read as {self._format}: {error}")
         except _UNREADABLE as error:
             return Refusal(Reason.UNDECODABLE, f"not {self._format}: {error}")
-        if isinstance(event, _RawImpression):
-            fields: Any = asdict(event) | {"context": _salvage_context(event.context, self._format)}
-            event = Impression(**fields)
-        return cast(E, event)
+        if isinstance(event, Impression):
+            context = _salvage_context(cast(msgspec.Raw, event.context), self._format)
+            return cast(E, self._kind(**asdict(event) | {"context": context}))
+        given = _read(event.value, Any, self._format) if event.value else None
+        return cast("E | Refusal", with_value(self._kind(**asdict(event)), given))
+
+
+def _read(value: msgspec.Raw, kind: Any, wire_format: Format) -> Any:
+    try:
+        return _decoder(kind, wire_format).decode(value)
+    except _UNREADABLE:
+        return UNUSABLE
 
 
 def _salvage_context(raw: msgspec.Raw, wire_format: Format) -> dict[str, Any] | None:
     """Nothing in a context may cost its impression, so each value is read apart."""
-
-    def read(value: msgspec.Raw, kind: Any) -> Any:
-        try:
-            return _decoder(kind, wire_format).decode(value)
-        except _UNREADABLE:
-            return UNUSABLE
-
-    if not raw or (whole := read(raw, Any)) is None:
+    if not raw or (whole := _read(raw, Any, wire_format)) is None:
         return None
     if whole is not UNUSABLE:
         return as_context(whole)
-    if (pairs := read(raw, dict[str, msgspec.Raw])) is UNUSABLE:
+    if (pairs := _read(raw, dict[str, msgspec.Raw], wire_format)) is UNUSABLE:
         return NOT_A_MAP
-    return {name: read(value, Any) for name, value in pairs.items()}
+    return {name: _read(value, Any, wire_format) for name, value in pairs.items()}
 
 
 def decode_table(value: bytes, wire_format: Format) -> dict[str, Any]:

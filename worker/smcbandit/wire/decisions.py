@@ -10,13 +10,25 @@ Allocation = dict[str, Probability]
 ArmState = Literal["active", "pinned", "paused", "retired", "idle", "waiting"]
 Status = Literal["active", "frozen", "paused", "scheduled", "ended"]
 Hold = Literal["clicks_silent", "misplaced_keys"]
+ConversionsHold = Literal["conversions_silent", "misplaced_conversions"]
+Goal = Literal["clicks", "conversions", "value"]
 
-HOLDS: dict[Hold, str] = {
+HOLDS: dict[Hold | ConversionsHold, str] = {
     "clicks_silent": "impressions flow, but the clicks that they should bring have stopped",
     "misplaced_keys": "a producer is putting many events on the wrong partitions",
+    "conversions_silent": "the conversions that recent clicks should bring have stopped",
+    "misplaced_conversions": "a producer is putting many conversions on the wrong partitions",
 }
 SERVED_STATES = ("active", "pinned")
 UNSERVED_STATUSES = ("paused", "scheduled")
+
+
+class Worth(Struct):
+    """What one impression adds to the goal, once all its conversions have come."""
+
+    estimate: float
+    low: Annotated[float, Meta(description="Of its 90% interval.")]
+    high: float
 
 
 class Arm(Struct):
@@ -33,6 +45,9 @@ class Arm(Struct):
     shortfall: Annotated[
         Probability, Meta(description="The part of its published share that it has lately missed.")
     ] = 0.0
+    conversions: Annotated[int, Meta(description="All counted so far.")] = 0
+    total_value: Annotated[float, Meta(description="Of all its clicks and conversions.")] = 0.0
+    worth: Annotated[Worth | None, Meta(description="Of an arm that the model has.")] = None
 
 
 class SegmentAllocation(Struct):
@@ -79,14 +94,14 @@ class LevelEffects(Struct):
 
 
 class Importance(Struct, frozen=True):
-    """How much a feature moves CTRs, as a standard deviation in logits: 0.1 is about 10%."""
+    """How much a feature moves CTR or worth, as a standard deviation in logs: 0.1 is about 10%."""
 
     shared: Annotated[float, Meta(description="Of what it does to all arms alike.")]
     arms: Annotated[float, Meta(description="Of what it does to one arm beside the others.")]
 
 
 class Lift(Struct):
-    """The gain in value an impression over the holdout: 0.1 is 10% more."""
+    """An impression's gain over the holdout, in the goal's terms: 0.1 is 10% more."""
 
     estimate: float | None
     low: Annotated[float, Meta(description="Of a 95% interval that holds at every look at once.")]
@@ -128,6 +143,10 @@ class Decision(Struct):
     ] = 0.0
     spec_error: Annotated[str | None, Meta(description="Why its newest spec is not in use.")] = None
     hold: Annotated[Hold | None, Meta(description="Why the worker has stopped learning.")] = None
+    goal: Goal = "clicks"
+    conversions_hold: Annotated[
+        ConversionsHold | None, Meta(description="Why it has stopped learning from conversions.")
+    ] = None
 
     def __post_init__(self) -> None:
         num_arms = len(self.draws.arms) if self.draws else 0

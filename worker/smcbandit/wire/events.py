@@ -1,5 +1,7 @@
 """What ad servers send. Unknown fields are ignored."""
 
+from decimal import Decimal
+from numbers import Real
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -7,6 +9,10 @@ from msgspec import Meta, Struct
 # Outside these bounds (the years 1973 and 5138) a timestamp is in some other unit.
 MIN_TS_MS = 10**11
 MAX_TS_MS = 10**14
+
+MAX_VALUE = 1e15
+BAD_VALUE = -1.0  # stands for a click's that cannot be used, which only some goals refuse
+VALUE_RULE = f"a number from 0 to {MAX_VALUE:.0e}"
 
 UNUSABLE: list[Any] = []  # stands for a context value that no feature could take
 NOT_A_MAP: dict[str, Any] = {"": UNUSABLE}  # and this for a whole context
@@ -19,6 +25,7 @@ Timestamp = Annotated[
     int | float | None,
     Meta(description="Milliseconds since 1970 UTC. Without it, the record's timestamp counts."),
 ]
+Value = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
 
 
 class Impression(Struct, omit_defaults=True, gc=False):
@@ -42,6 +49,33 @@ class Click(Struct, omit_defaults=True, gc=False):
     impression_id: Id
     campaign_id: Id
     ts_ms: Timestamp = None
+    value: Annotated[Value | None, Meta(description="Without it, its arm's `value`.")] = None
+
+
+class Conversion(Struct, omit_defaults=True, gc=False):
+    """What a click led to, such as a sale. It names the impression that was clicked."""
+
+    impression_id: Id
+    campaign_id: Id
+    ts_ms: Timestamp = None
+    value: Annotated[Value | None, Meta(description="Without it, 1.")] = None
+    conversion_id: Annotated[
+        Id | None, Meta(description="Each distinct one counts. Without it, one counts for a click.")
+    ] = None
+
+
+Message = Impression | Click | Conversion
+
+
+def checked_value(given: object) -> float | None:
+    """Raises ValueError."""
+    if given is None:
+        return None
+    is_number = isinstance(given, Real | Decimal) and not isinstance(given, bool)
+    if not (is_number and given == given and 0 <= given <= MAX_VALUE):  # type: ignore[operator]
+        shown = "" if given is UNUSABLE or given == [] else f", not {given!r:.40}"
+        raise ValueError(f"`value` must be {VALUE_RULE}{shown}")
+    return float(given)  # type: ignore[arg-type]
 
 
 def as_context(value: object) -> dict[str, Any]:

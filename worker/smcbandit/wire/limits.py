@@ -23,3 +23,5 @@ class Limits(Struct, frozen=True):
     model_bytes: Positive = 2_000_000_000
     pending_impressions: Positive = 50_000_000
     unmatched_clicks: Positive = 1_000_000
+    pending_clicks: Positive = 20_000_000
+    unmatched_conversions: Positive = 1_000_000

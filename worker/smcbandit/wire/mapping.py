@@ -1,15 +1,18 @@
 """Reads events that have a team's own field names, nesting and times: docs/existing-topics.md."""
 
 import difflib
+import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Generic, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
 
-from smcbandit.wire.codec import E, refuse_unread, too_many
+from smcbandit.wire.codec import E, refuse_unread, too_many, with_value
 from smcbandit.wire.events import as_context
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.rejections import Reason, Refusal
@@ -30,13 +33,33 @@ class Fields(Struct, frozen=True, omit_defaults=True):
     arm_id: str | None = None
     ts_ms: str | None = None
     holdout: str | None = None
+    value: str | None = None
+    conversion_id: str | None = None
     context: str | dict[str, str] | None = None  # a map's path, or a path for each name
+
+
+class Bounds(Struct, frozen=True, forbid_unknown_fields=True):
+    """For `where`: the numbers from `min` to `max`, with both ends."""
+
+    min: float = -math.inf
+    max: float = math.inf
+
+    def __post_init__(self) -> None:
+        if not self.min <= self.max:
+            raise ValueError("`min` must not be above `max`")
+
+    def __contains__(self, given: object) -> bool:
+        number = _as_number(given)
+        return type(number) in (int, float) and self.min <= number <= self.max
+
+
+Wanted = Scalar | list[Scalar] | Bounds
 
 
 class FieldMapping(Struct, frozen=True):
     section: str  # of the settings, for messages
     fields: Fields
-    where: Mapping[str, Scalar | list[Scalar]]
+    where: Mapping[str, Wanted]
     time_unit: TimeUnit
     timezone: str | None  # of times that state none
 
@@ -59,7 +82,7 @@ class MappedDecoder(Generic[E]):
         ]
         self._hints: dict[str, str] = {}
         self._filters = [
-            (path.split("."), wanted if isinstance(wanted, list) else [wanted])
+            (path.split("."), wanted if isinstance(wanted, list | Bounds) else [wanted])
             for path, wanted in mapping.where.items()
         ]
 
@@ -115,11 +138,13 @@ class MappedDecoder(Generic[E]):
             found["ts_ms"] = self._milliseconds(found["ts_ms"])
         except (ValueError, OverflowError) as error:
             return Refusal(Reason.BAD_TIMESTAMP, f"`{'.'.join(self._paths['ts_ms'])}`: {error}")
+        given = found.pop("value", None)
         try:
-            return msgspec.convert(found, self._kind)
+            event = msgspec.convert(found, self._kind)
         except msgspec.ValidationError as error:
             problem, _, name = str(error).partition(" - at `$.")
             return Refusal(Reason.INVALID, f"{problem}; see {self._setting(name.rstrip('`'))}")
+        return event if given is None else with_value(event, _as_number(given))
 
     def _milliseconds(self, value: object) -> float | None:
         if isinstance(value, str):
@@ -141,6 +166,14 @@ class MappedDecoder(Generic[E]):
 
     def _setting(self, name: str) -> str:
         return f"{self._mapping.section}.fields.{name}"
+
+
+def _as_number(given: Any) -> Any:
+    """Databases write money as text or as decimals. Anything else is left as it is."""
+    if isinstance(given, str | Decimal):
+        with suppress(ValueError):
+            return float(given)
+    return given
 
 
 def _at(item: Any, path: list[str]) -> Any:

@@ -6,13 +6,14 @@ from pathlib import Path
 import msgspec
 
 from smcbandit.wire.decisions import Decision
-from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.events import Click, Conversion, Impression
 from smcbandit.wire.rejections import Rejection
 from smcbandit.wire.spec import Spec
 
 MESSAGES: dict[str, object] = {
     "impression": Impression | list[Impression],
     "click": Click | list[Click],
+    "conversion": Conversion | list[Conversion],
     "decision": Decision,
     "campaign": Spec,
     "rejection": Rejection,

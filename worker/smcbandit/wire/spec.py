@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from smcbandit.wire import strict
-from smcbandit.wire.arms import ArmSpec, Share, check_caps, check_floors
+from smcbandit.wire.arms import ArmSpec, ClickValue, Share, check_caps, check_floors
 from smcbandit.wire.constraints import Constraint
-from smcbandit.wire.decisions import SERVED_STATES
+from smcbandit.wire.decisions import SERVED_STATES, Goal
 from smcbandit.wire.events import Id
 from smcbandit.wire.moments import Moment, check_timezone, milliseconds
 from smcbandit.wire.priors import Betas, Mixture, Prior, mixture_of
@@ -91,12 +91,14 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             "discover them, `numeric`, or a numeric range. Or `hour_of_day` or `day_of_week`."
         ),
     ] = {}
+    goal: Annotated[Goal, Meta(description="What to have most of, for each impression.")] = "clicks"
     model: Literal["adaptive", "dynamic", "static", "beta"] = "adaptive"
     floor: Annotated[
         Share | None,
         Meta(description="Each arm's least share. By default, 1% of traffic is spread evenly."),
     ] = None
     cap: Annotated[Share | None, Meta(description="Each arm's greatest share.")] = None
+    value: ClickValue = 1.0  # of each arm that has none of its own
     holdout: Annotated[float, Meta(ge=0, lt=1, description="The share served evenly.")] = 0.0
     start: Moment | None = None
     end: Moment | None = None
@@ -147,7 +149,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         return milliseconds(self.end)
 
     def arm_specs(self, arm_ids: Iterable[str]) -> dict[str, ArmSpec]:
-        """Each arm's own spec, with the campaign's floor, cap and controls filled in."""
+        """Each arm's own spec, with the campaign's floor, cap, value and controls filled in."""
         own = {str(arm.id): arm for arm in self.arms if isinstance(arm, ArmSpec)}
         paused = set(self.controls.paused_arms)
         return {
@@ -156,6 +158,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
                 state="paused" if name in paused and arm.state != "retired" else arm.state,
                 floor=self.floor if arm.floor is None else arm.floor,
                 cap=self.cap if arm.cap is None else arm.cap,
+                value=self.value if arm.value is None else arm.value,
             )
             for name in arm_ids
             for arm in [own.get(name) or ArmSpec(name)]
@@ -191,6 +194,9 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         if not self.controls.paused_arms:  # a pause is never refused, whatever the caps
             arms = self.arm_specs(self.arm_ids).values()
             check_caps([arm for arm in arms if arm.state in SERVED_STATES])
+        values = [self.value, *(arm.value for arm in self.arms if isinstance(arm, ArmSpec))]
+        if self.goal == "clicks" and 0 in values:
+            raise ValueError('a click\'s `value` can be 0 only when `goal` is not "clicks"')
         if self.start_ms and self.end_ms and self.end_ms <= self.start_ms:
             raise ValueError("`end` must be after `start`")
         check_timezone(self.timezone)

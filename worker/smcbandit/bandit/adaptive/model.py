@@ -4,6 +4,7 @@ Each is given the other's means. So the filter sees one count for each arm, howe
 there were, and a count's context costs only its own columns.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -12,7 +13,7 @@ import numpy as np
 from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.filter import ArmFilter
 from smcbandit.bandit.adaptive.gaussians import SHARED_SIZE
-from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
+from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR, Prior
 from smcbandit.bandit.adaptive.surges import EXPECTED, SEEN, Surges, forecast_of
 from smcbandit.bandit.contexts.effects import ContextEffects, Step
 from smcbandit.bandit.particles.restrictions import Restriction
@@ -40,8 +41,12 @@ class AdaptiveModel:
 
     @classmethod
     def from_spec(cls, spec: Spec, rng: np.random.Generator) -> Self:
-        arms = ArmFilter.from_prior(rng, spec.particles or PARTICLES, DEFAULT_PRIOR)
-        return cls(arms, ContextEffects.empty(DEFAULT_PRIOR), Surges.empty())
+        return cls.from_prior(rng, DEFAULT_PRIOR, spec.particles or PARTICLES)
+
+    @classmethod
+    def from_prior(cls, rng: np.random.Generator, prior: Prior, particles: int = PARTICLES) -> Self:
+        arms = ArmFilter.from_prior(rng, particles, prior)
+        return cls(arms, ContextEffects.empty(prior), Surges.empty())
 
     @staticmethod
     def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
@@ -63,6 +68,10 @@ class AdaptiveModel:
     def fading(self) -> float:
         return self.filter.fading
 
+    @property
+    def dispersion(self) -> float:
+        return float(self.filter.weights @ self.filter.hyper.dispersion)
+
     def add_arm(self, prior: Mixture | None) -> None:
         self.filter.add_arm(*(pseudo_counts(prior) if prior else (0.0, 0.0)))
         self.contexts.add_arm()
@@ -81,6 +90,15 @@ class AdaptiveModel:
         self._refit_contexts()
         self.contexts.remove_columns(columns)
         self._refit_contexts()
+
+    def replace_columns(self, kinds: Iterable[tuple[str, bool]]) -> None:
+        """With new ones, as `add_column` takes them. Each arm keeps its overall rate."""
+        self.remove_columns(np.arange(1, self.contexts.num_columns))
+        self.contexts = ContextEffects.empty(self.contexts.prior)
+        for _ in range(self.filter.num_arms):
+            self.contexts.add_arm()
+        for kind in kinds:
+            self.add_column(*kind)
 
     def constrain(self, rules: list[Restriction]) -> None:
         raise ValueError("the adaptive model takes no constraints")
@@ -104,6 +122,11 @@ class AdaptiveModel:
 
     def adjust(self, arms: Ints, centres: Floats, moves: Floats, scales: Floats) -> None:
         self.filter.adjust(arms, centres, moves, scales)
+
+    def scores(self, arms: Ints, rows: Rows) -> Floats:
+        """The mean logit of each arm in its row."""
+        means = self.filter.logits(self.filter.weights).means
+        return means[arms] + self.contexts.predict(arms, rows)[0]
 
     def means(self) -> Floats:
         return self.contexts.means[: self.contexts.num_columns]
@@ -140,7 +163,7 @@ class AdaptiveModel:
             self.steps,
             self.filter.resamples,
             drift=float(np.exp(weights @ np.log(hyper.arm_drift))),
-            dispersion=float(weights @ hyper.dispersion),
+            dispersion=self.dispersion,
         )
 
     def _learn(self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, weights: Floats) -> None:
@@ -148,7 +171,8 @@ class AdaptiveModel:
         offsets, doubts = contexts.predict(arms, rows)
         dispersion = float(weights @ self.filter.hyper.dispersion)
         forecast = forecast_of(logits, arms, offsets, doubts, counts)
-        if (is_held := self.surges.screen(now_ms, forecast, dispersion)).any():
+        is_held = self.surges.screen(now_ms, forecast, dispersion)
+        if is_held.any() and contexts.prior.screens_surges:
             kept, forecast[is_held] = ~is_held[arms], 0.0
             arms, rows, counts = arms[kept], rows[kept], counts[kept]
             offsets, doubts = offsets[kept], doubts[kept]

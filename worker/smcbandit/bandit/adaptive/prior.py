@@ -22,6 +22,7 @@ class Prior:
     # With an arm's age, and with its airtime.
     wear_means: tuple[float, float] = (0.0, -0.03)
     wear_sds: tuple[float, float] = (0.1, 0.17)
+    screens_surges: bool = True
 
     arm_spread: LogNormal = LogNormal(0.4, 0.7)
     shared_context_spread: LogNormal = LogNormal(0.35, 0.7)  # this and the next, of each feature

@@ -189,5 +189,6 @@ def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
             yield f"the new prior of {name!r} counts only once that arm is reset"
         if name in old.arm_ids and name not in new.arm_ids and arm.state == "active":
             yield f"{name!r} is no longer listed, but is served until it is paused or retired"
-    if decision.lift and new.holdout != old.holdout:
-        yield "the lift is measured afresh, because `holdout` changes"
+    for key in ("holdout", "goal") if decision.lift else ():
+        if getattr(new, key) != getattr(old, key):
+            yield f"the lift is measured afresh, because `{key}` changes"

@@ -61,6 +61,11 @@ def mend(reason: Reason, detail: str, source: Input) -> str | None:
         Reason.DUPLICATE_CLICK: "harmless if re-sent or clicked twice; if not, check clicks.where",
         Reason.ORPHAN_CLICK: "check that clicks.fields gives the impression's own id and campaign",
         Reason.CLICK_OUTSIDE_WINDOW: "raise join.window or join.early_click",
+        Reason.BAD_VALUE: f"set {section}.fields.value, or leave refunds out by {section}.where",
+        Reason.LATE_CONVERSION: "raise join.conversion_outage",
+        Reason.DUPLICATE_CONVERSION: "harmless if re-sent; to count several, give `conversion_id`",
+        Reason.ORPHAN_CONVERSION: "harmless if it had no click; else check conversions.fields",
+        Reason.CONVERSION_OUTSIDE_WINDOW: "raise join.conversion_window or join.early_click",
     }.get(reason)
 
 

@@ -52,8 +52,8 @@ def check_routing(export: Snapshot, layout: Layout, is_routed: bool) -> None:
     is_copied = is_routed or export.origin.get(_ROUTED) == "yes"
     if is_copied and is_nearby and not all(same_topics(export, layout.identity).values()):
         raise CheckpointError(
-            "events in the export would be counted again. Keep `routing` on, and set router.group, "
-            "router.impressions_topic and router.clicks_topic to the names that they had"
+            "events in the export would be counted again. Keep `routing` on, and set router.group "
+            "and the routers' topics, such as router.clicks_topic, to the names that they had"
         )
 
 

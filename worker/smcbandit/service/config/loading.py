@@ -16,6 +16,7 @@ from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.layers import overlay
+from smcbandit.wire.mapping import Bounds
 from smcbandit.wire.spec import Spec, parse_spec
 
 PREFIX = "SMCBANDIT_"
@@ -95,7 +96,8 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 def _inherit(data: dict[str, Any]) -> None:
     """Fills in the defaults that depend on other settings."""
-    for section, topic in Settings().topics.items():
+    usual = Settings()
+    for section, topic in (usual.topics | {str(k): getattr(usual, k) for k in Input}).items():
         inherited = {"topic": topic.topic, "format": data.get("format", topic.format)}
         data[section] = inherited | _table(data, section)
     for section in Input:
@@ -109,12 +111,16 @@ def _inherit(data: dict[str, Any]) -> None:
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads an unquoted dotted key as tables within tables."""
+    """TOML reads an unquoted dotted key as tables within tables. One of bounds stays as it is."""
     for key, value in table.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not _is_bounds(value):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def _is_bounds(table: dict[str, Any]) -> bool:
+    return any(type(table.get(end)) in (int, float) for end in Bounds.__struct_fields__)
 
 
 def _table(data: dict[str, Any], name: str) -> dict[str, Any]:

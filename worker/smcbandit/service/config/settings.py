@@ -20,7 +20,7 @@ from smcbandit.wire.durations import Duration
 from smcbandit.wire.events import MAX_TS_MS
 from smcbandit.wire.inputs import INPUT_KINDS, Input
 from smcbandit.wire.limits import Limits, Positive
-from smcbandit.wire.mapping import FieldMapping, Fields, MappedDecoder, Scalar, TimeUnit
+from smcbandit.wire.mapping import FieldMapping, Fields, MappedDecoder, TimeUnit, Wanted
 from smcbandit.wire.moments import check_timezone
 from smcbandit.wire.spec import Spec
 
@@ -34,7 +34,7 @@ class Topic(Struct, frozen=True):
 
 class EventTopic(Topic, frozen=True):
     fields: Fields = Fields()
-    where: dict[str, Scalar | list[Scalar]] = {}
+    where: dict[str, Wanted] = {}
     time_unit: TimeUnit = "ms"
     timezone: str = ""
     decoder: str = ""
@@ -45,7 +45,11 @@ class EventTopic(Topic, frozen=True):
 
     @property
     def is_mapped(self) -> bool:
-        return self != EventTopic(self.topic, self.format)
+        return self != type(self)(self.topic, self.format)
+
+
+class OptionalEventTopic(EventTopic, frozen=True):
+    topic: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{0,249}$")]  # empty while the input is off
 
 
 class RouterSettings(Struct, frozen=True):
@@ -54,6 +58,7 @@ class RouterSettings(Struct, frozen=True):
     group: str = ""
     impressions_topic: str = ""
     clicks_topic: str = ""
+    conversions_topic: str = ""
 
 
 class Address(NamedTuple):
@@ -84,6 +89,7 @@ class Settings(Struct, frozen=True):
 
     impressions: EventTopic = EventTopic("impressions")
     clicks: EventTopic = EventTopic("clicks")
+    conversions: OptionalEventTopic = OptionalEventTopic("")
     decisions: Topic = Topic("decisions")
     campaigns: Topic = Topic("campaigns")
     state: Topic = Topic("smcbandit-state")
@@ -127,13 +133,17 @@ class Settings(Struct, frozen=True):
 
     @property
     def topics(self) -> dict[str, Topic]:
-        """By the name of each one's section."""
+        """By the name of each one's section. This and the next leave out an input that is off."""
         values = {name: getattr(self, name) for name in self.__struct_fields__}
-        return {name: value for name, value in values.items() if isinstance(value, Topic)}
+        return {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, Topic) and value.topic
+        }
 
     @property
     def inputs(self) -> dict[Input, EventTopic]:
-        return {source: getattr(self, source) for source in Input}
+        return {source: own for source in Input if (own := getattr(self, source)).topic}
 
     @property
     def input_topics(self) -> dict[Input, str]:
@@ -185,7 +195,7 @@ class Settings(Struct, frozen=True):
 
     def catalogue(self) -> Catalogue:
         """With these specs, and as yet none from the campaigns topic."""
-        return Catalogue(self.default_spec, self.specs, self.limits)
+        return Catalogue(self.default_spec, self.specs, self.limits, self.inputs.keys())
 
     def memory_budget(self) -> MemoryBudget:
         return MemoryBudget(self.limits.memory_bytes or memory_limit())

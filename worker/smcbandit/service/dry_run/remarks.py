@@ -18,8 +18,8 @@ _FEWEST_FOR_A_CLICK = 10_000
 
 def remarks(stats: TaskStats, output: TickOutput) -> Iterator[str]:
     gap = stats.inputs[Input.IMPRESSIONS].longest_gap
-    if stats.rejected.keys() & {Reason.LATE_IMPRESSION, Reason.LATE_CLICK}:
-        yield "Some events are out of order: sort both files by ts_ms, or raise join.lateness."
+    if stats.rejected.keys() & {Reason.LATE_IMPRESSION, Reason.LATE_CLICK, Reason.LATE_CONVERSION}:
+        yield "Some events are out of order: sort each file by ts_ms, or raise join.lateness."
     if gap.length_ms > _LONG_GAP_MS:
         yield (
             f"No impression comes for {gap.length_ms // DAY_MS:,} days after ts_ms {gap.after_ms}, "
@@ -58,6 +58,7 @@ def _of_campaign(name: str, campaign: CampaignStats) -> Iterator[str]:
     if all(arm.state == "retired" for arm in arms.values() if arm.impressions):
         yield f"In campaign {name!r}, every impression is of a retired arm, so nothing is learned."
     yield from _unlikely_rates(name, arms)
+    yield from _of_goal(name, campaign)
     for feature in campaign.features if any(mix.values()) else ():
         lacking = sum(count for segment, count in mix.items() if feature not in dict(segment))
         if (share := lacking / sum(mix.values())) >= _NOTABLE_SHARE:
@@ -65,6 +66,20 @@ def _of_campaign(name: str, campaign: CampaignStats) -> Iterator[str]:
                 f"In campaign {name!r}, feature {feature!r} is missing, or is not a listed "
                 f"level, in {share:.0%} of the latest impressions."
             )
+
+
+def _of_goal(name: str, campaign: CampaignStats) -> Iterator[str]:
+    goal, valued = campaign.draft.goal, " and ".join(campaign.valued)
+    conversions = sum(arm.conversions for arm in campaign.draft.arms.values())
+    start = f'In campaign {name!r}, the goal is "{goal}"'
+    if valued and goal != "value":
+        yield f'{start}, so the values of its {valued} are ignored; see goal = "value".'
+    elif conversions and goal == "clicks":
+        yield f'{start}, so its conversions are ignored; see goal = "conversions".'
+    elif goal == "conversions" and not conversions:
+        yield f"{start}, but none was counted, so the shares go by clicks."
+    elif goal == "value" and not valued:
+        yield f"{start}, but no event has a `value`; see clicks.fields and conversions.fields."
 
 
 def _unlikely_rates(name: str, arms: Mapping[str, Arm]) -> Iterator[str]:

@@ -43,7 +43,10 @@ def count_files(files: Mapping[Input, Path], settings: Settings) -> DryRun:
     """`files` are JSON Lines. Each line is one record."""
     # An export is JSON, whatever the topic's own encoding.
     change = msgspec.structs.replace
-    as_json = {str(k): change(own, format="json", decoder="") for k, own in settings.inputs.items()}
+    as_json = {
+        str(k): change(getattr(settings, k), topic=k * (k in files), format="json", decoder="")
+        for k in Input
+    }
     config = change(settings, **as_json).task_config(0, 1)
     streams: dict[Input, Iterator[PlainRecord]] = {}
     timeless = []
@@ -55,7 +58,9 @@ def count_files(files: Mapping[Input, Path], settings: Settings) -> DryRun:
     if timeless:
         # On Kafka the records' timestamps would serve. An export has lost them, so ids must do.
         ever = Duration(MAX_TS_MS)
-        unbounded = dict.fromkeys(["window", "lateness", "early_click", "clock_skew"], ever)
+        unbounded = dict.fromkeys(
+            ["window", "conversion_window", "lateness", "early_click", "clock_skew"], ever
+        )
         config = replace(config, join=change(config.join, **unbounded))
         for source, own in streams.items():
             streams[source] = (record._replace(timestamp=MIN_TS_MS) for record in own)

@@ -9,14 +9,20 @@ from smcbandit.service.metrics.family import family
 from smcbandit.service.metrics.report import PartitionReport
 from smcbandit.stream.values import CampaignStats
 from smcbandit.wire.decisions import Arm
+from smcbandit.wire.inputs import Input
 
-_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM = 14, 9
+_SERIES_PER_CAMPAIGN, _SERIES_PER_ARM, _SERIES_FOR_GOALS = 14, 9, 5
 
 
 class ListedCampaign(NamedTuple):
     name: str
     stats: CampaignStats
     part: PartitionReport
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Beyond plain clicks. Otherwise their series would only take room."""
+        return Input.CONVERSIONS in self.part.stats.inputs or self.stats.draft.goal != "clicks"
 
 
 def busiest(parts: Iterable[PartitionReport], budget: int) -> list[ListedCampaign]:
@@ -30,7 +36,8 @@ def busiest(parts: Iterable[PartitionReport], budget: int) -> list[ListedCampaig
         for name, own in part.stats.campaigns.items()
     )
     for each in sorted(everything, key=traffic, reverse=True):
-        if (cost := _SERIES_PER_CAMPAIGN + _SERIES_PER_ARM * len(each.stats.draft.arms)) <= budget:
+        per_arm = _SERIES_PER_ARM + _SERIES_FOR_GOALS * each.has_outcomes
+        if (cost := _SERIES_PER_CAMPAIGN + per_arm * len(each.stats.draft.arms)) <= budget:
             shown.append(each)
             budget -= cost
     return shown
@@ -94,11 +101,22 @@ def _arm_metrics(shown: Sequence[ListedCampaign]) -> Iterator[Metric]:
     def gained(field: str) -> Callable[[ListedCampaign, str, Arm], float]:
         return lambda c, key, arm: c.part.baseline.gain(getattr(arm, field), field, c.name, key)
 
+    def of_outcomes(field: str) -> Callable[[ListedCampaign, str, Arm], float | None]:
+        return lambda c, key, arm: gained(field)(c, key, arm) if c.has_outcomes else None
+
+    def of_worth(field: str) -> Callable[[ListedCampaign, str, Arm], float | None]:
+        return lambda c, _, arm: getattr(arm.worth, field, None) if c.has_outcomes else None
+
     def observed(_: ListedCampaign, __: str, arm: Arm) -> float | None:
         return arm.clicks / arm.impressions if arm.impressions else None
 
     yield each("impressions_total", "Impressions counted.", gained("impressions"))
     yield each("clicks_total", "Clicks counted.", gained("clicks"))
+    yield each("conversions_total", "Conversions counted.", of_outcomes("conversions"))
+    yield each("value_total", "The value of clicks and conversions.", of_outcomes("total_value"))
+    yield each("estimated_worth", "What an impression adds to the goal.", of_worth("estimate"))
+    yield each("estimated_worth_low", "The lower end of its 90% interval.", of_worth("low"))
+    yield each("estimated_worth_high", "The upper end of its 90% interval.", of_worth("high"))
     yield each("observed_ctr_ratio", "All clicks over all impressions.", observed)
     yield each("estimated_ctr_ratio", "The current CTR, by the model.", of("ctr"))
     yield each("estimated_ctr_low_ratio", "The lower end of its 90% interval.", of("ctr_low"))

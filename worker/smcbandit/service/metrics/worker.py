@@ -61,10 +61,10 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
 
     by_input, by_reason = partial(by, "input", inputs), partial(by, "reason")
 
-    def rejected(part: PartitionReport, reason: Reason) -> int:
+    def rejected(part: PartitionReport, reason: Reason) -> float:
         return part.baseline.gain(part.stats.rejected.get(reason, 0), "rejected", reason)
 
-    def lost(part: PartitionReport, source: Input) -> int:
+    def lost(part: PartitionReport, source: Input) -> float:
         return part.baseline.gain(part.stats.inputs[source].lost, "lost", source)
 
     yield by_input("events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
@@ -72,7 +72,7 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     yield by_input("lost_records_total", "Records that retention took unread.", lost)
     yield by_reason(Reason, "rejected_events_total", "Events not counted.", rejected)
     yield by_reason(
-        HOLDS, "learning_held", "1 while shares are held.", lambda p, k: p.stats.hold == k
+        HOLDS, "learning_held", "1 while shares are held.", lambda p, k: k in p.stats.holds
     )
     yield by_reason(
         get_args(MissingCause),
@@ -94,12 +94,28 @@ def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]
             (getattr(last, field) for last in part.stats.published.values()), default=0
         )
 
-    def errors(part: PartitionReport) -> int:
+    def of_join(source: Input, field: str) -> Callable[[PartitionReport], int | None]:
+        return lambda part: getattr(part.stats.joins.get(source), field, None)
+
+    def errors(part: PartitionReport) -> float:
         return part.baseline.gain(model_errors(part.stats), "errors")
 
     yield each("model_errors_total", "Model updates that failed.", errors)
-    yield each("pending_impressions", "Impression ids held.", lambda p: p.stats.pending_impressions)
-    yield each("unmatched_clicks", "Clicks that are waiting.", lambda p: p.stats.unmatched_clicks)
+    yield each("pending_impressions", "Impression ids held.", of_join(Input.CLICKS, "pending"))
+    yield each("unmatched_clicks", "Clicks that are waiting.", of_join(Input.CLICKS, "unmatched"))
+    yield each(
+        "pending_clicks", "Clicks that may yet convert.", of_join(Input.CONVERSIONS, "pending")
+    )
+    yield each(
+        "unmatched_conversions",
+        "Conversions that are waiting.",
+        of_join(Input.CONVERSIONS, "unmatched"),
+    )
+    yield each(
+        "untracked_clicks_total",
+        "Clicks with no room to wait for conversions.",
+        lambda p: p.stats.untracked_clicks,
+    )
     yield each(
         "unpublished_campaigns", "Those whose last decision failed.", lambda p: p.unpublished
     )

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.ports import Outputs
@@ -48,7 +49,7 @@ class Note(Struct):
 class RouterReport(NamedTuple):
     alive_ms: int
     not_ready: str | None = "starting"
-    routed: Mapping[Input, int] = dict.fromkeys(Input, 0)
+    routed: Mapping[Input, int] = {}
     rejected: Mapping[str, int] = {}
     lag: Mapping[SourcePartition, int] = {}
     lost_records: int = 0
@@ -63,10 +64,11 @@ class Router:
         outputs: Outputs,
         clock: Clock,
     ) -> None:
-        self.report = RouterReport(clock())
+        self.report = RouterReport(clock(), routed=dict.fromkeys(settings.inputs, 0))
         self._settings, self._clock = settings, clock
         self._sources, self._outputs = sources, outputs
         self._topics, self._targets = settings.input_topics, settings.for_worker().input_topics
+        self._pacing_topics = {topic for source, topic in self._topics.items() if not source.trails}
         self._rejection_log = RejectionLog(settings, outputs)
         self._rejections, self._warnings = Rejections(), Throttle(4)
         config = settings.task_config(0, 1)
@@ -158,16 +160,22 @@ class Router:
     ) -> None:
         """Puts each event, encoded for the workers, in its record's parcel."""
         target, outcome = self._targets[source], INPUT_KINDS[source].message
-        columns = events.offsets, events.ts_ms, events.codes, events.impression_ids, events.contexts
+        columns: tuple[NDArray[Any], ...] = (
+            events.offsets,
+            events.ts_ms,
+            events.codes,
+            events.impression_ids,
+        )
+        columns += events.contexts, events.values, events.conversion_ids
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        for offset, ts_ms, code, own_id, context in rows:
+        for offset, ts_ms, code, own_id, context, worth, conversion_id in rows:
             if context:
                 flatten_context(context)
             campaign_id, arm_id, holdout = events.labels[code]
             event = (
                 Impression(own_id, campaign_id, arm_id, ts_ms, context, holdout=holdout)
                 if arm_id
-                else outcome(own_id, campaign_id, ts_ms)
+                else outcome(own_id, campaign_id, ts_ms, worth, *filter(None, [conversion_id]))
             )
             if len(value := _pack(event)) > RECORD_BYTES:
                 value = encode_within(event, "msgpack", RECORD_BYTES)
@@ -188,7 +196,8 @@ class Router:
         for part in sorted(self._assigned.difference(self._lanes, self._leaderless)):
             self._open_lane(part, commits.get(part) or self._bookmarked.get(part))
         reach_ms = self._settings.join.lateness // 2
-        horizon_ms = slowest_time(commits, ends) + reach_ms
+        pacing = {part: end for part, end in ends.items() if part[0] in self._pacing_topics}
+        horizon_ms = slowest_time(commits, pacing) + reach_ms
         latest_ms = max(
             (note.time_ms for note in map(_note_of, commits.values()) if note), default=0
         )
@@ -245,7 +254,7 @@ def slowest_time(
         if part not in commits or commits[part].offset < end
     ]
     notes = (commit and _note_of(commit) for commit in waiting)
-    return min((note.time_ms if note else 0 for note in notes), default=0)
+    return min((note.time_ms if note else 0 for note in notes), default=MAX_TS_MS)
 
 
 def _note_of(commit: Commit) -> Note | None:

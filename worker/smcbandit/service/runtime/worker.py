@@ -23,6 +23,7 @@ _SAVING_MS = 30  # between polls
 _LEADER_CHECK_MS = 15_000
 # The share of the publish interval that the models may have. On a backlog, reading comes first.
 _LEARNING_SHARE, _LEARNING_SHARE_BEHIND = 0.4, 0.03
+_HELD = "holds its allocations", "learns nothing from conversions"
 
 log = logging.getLogger(__name__)
 
@@ -227,8 +228,9 @@ class Worker:
     def _report(self, not_ready: str | None) -> None:
         partitions = {number: each.report() for number, each in self._owned.items()}
         for number, each in partitions.items():
-            if (hold := each.stats.hold) and self._holds.allows(hold, self._clock()):
-                log.error("partition %d holds its allocations: %s", number, HOLDS[hold])
+            for hold, what in zip(each.stats.holds, _HELD, strict=True):
+                if hold and self._holds.allows(hold, self._clock()):
+                    log.error("partition %d %s: %s", number, what, HOLDS[hold])
         sent, memory = self._outbox.decisions_sent, (self._budget.used, self._budget.size)
         own = not_ready, partitions, sent, dict(self._failures), memory
         self.report = Report(self._clock(), self.report.num_partitions, *own)

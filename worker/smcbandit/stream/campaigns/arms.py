@@ -10,6 +10,7 @@ from smcbandit.stream.campaigns import delivery
 from smcbandit.stream.campaigns.arm_delays import LogDelays
 from smcbandit.stream.campaigns.summary import PosteriorSummary
 from smcbandit.wire.decisions import SERVED_STATES, Arm, Decision
+from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
 
 ArmKey = tuple[str, str]  # campaign, arm
@@ -37,6 +38,12 @@ class ArmRecord:
     recent: RecentRate = field(default_factory=RecentRate)
     delays: LogDelays = field(default_factory=LogDelays)
     account: delivery.Account = field(default_factory=delivery.Account)
+    conversions: int = 0
+    total_value: float = 0.0
+    recent_conversions: RecentRate = field(default_factory=RecentRate)  # with clicks as impressions
+
+    def recent_of(self, source: Input) -> RecentRate:
+        return self.recent_conversions if source is Input.CONVERSIONS else self.recent
 
 
 @dataclass
@@ -84,8 +91,9 @@ class ArmTable:
             own, best = self.records[name], summary.probability_best.get(name, 0.0)
             observed = own.clicks / max(own.impressions, 1)
             rate = summary.estimates.get(name) or Estimate(observed, 0.0, 1.0)
-            counts = own.impressions, own.clicks
-            arms[name] = Arm(state, floor, cap, *rate, *counts, value, best, own.account.shortfall)
+            of_clicks = *rate, own.impressions, own.clicks, value, best, own.account.shortfall
+            of_goals = own.conversions, own.total_value, summary.worths.get(name)
+            arms[name] = Arm(state, floor, cap, *of_clicks, *of_goals)
         return arms
 
     def mismatch(self) -> float:

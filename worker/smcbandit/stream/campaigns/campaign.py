@@ -2,28 +2,37 @@
 
 import math
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Concatenate, Literal, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from smcbandit.arrays import Ints
+from smcbandit.bandit.outcomes.factors import Factor
 from smcbandit.bandit.respecify import respecify
-from smcbandit.bandit.state import BanditState, SegmentCount
+from smcbandit.bandit.state import BanditState, SegmentCount, SegmentValue
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
 from smcbandit.stream.campaigns.lift import Comparison
+from smcbandit.stream.campaigns.maturity import Passage
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
 from smcbandit.stream.values import CampaignStats, DecisionDraft
 from smcbandit.wire.decisions import UNSERVED_STATUSES, Decision, Status
+from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
 
 _STALE_AFTER_MS = 600_000  # doubt grows without traffic too, but slowly
+VALUE_FACTORS: dict[Input, Factor] = {
+    Input.CLICKS: "click_values",
+    Input.CONVERSIONS: "conversion_values",
+}
 
 Phase = Literal["scheduled", "active", "ended"]
 P = ParamSpec("P")
@@ -145,8 +154,16 @@ class Campaign:
         """The comparison begins with its first holdout impression, so both groups span one time."""
         return bool(self.holdout_share) and not self._comparison.holdout.impressions
 
-    def recent_rate(self, arm_id: str) -> RecentRate:
-        return self._arms.records[arm_id].recent
+    @property
+    def factors(self) -> Collection[Factor]:
+        """Those that are open."""
+        return self._bandit.factors.opened.keys()
+
+    def has_factor(self, name: Factor) -> bool:
+        return getattr(self._bandit.factors, name) is not None
+
+    def recent_rate(self, source: Input, arm_id: str) -> RecentRate:
+        return self._arms.records[arm_id].recent_of(source)
 
     def stats(self) -> CampaignStats:
         """The same object until the revision changes."""
@@ -157,6 +174,7 @@ class Campaign:
                 bandit.model.diagnostics(),
                 self._errors,
                 self._arms.click_delays_s(),
+                [source for source, name in VALUE_FACTORS.items() if self.has_factor(name)],
                 list(self.spec.features),
                 bandit.traffic.impressions,
                 bandit.traffic.heat,
@@ -170,7 +188,9 @@ class Campaign:
         if basis != self._summary_basis:
             self._summary_basis = basis
             try:
-                self._summary = PosteriorSummary.of(self._bandit, self._arms.terms)
+                self._summary = PosteriorSummary.of(
+                    self._bandit, self._arms.terms, self._comparison.maturity
+                )
             except Exception as error:
                 self._note_failure("allocation", error)
                 self._summary = self._summary.fallback(self._arms.terms)
@@ -220,44 +240,95 @@ class Campaign:
         return is_learning and arm_id in self._bandit.arms, in_holdout
 
     @command
-    def count_click(self, arm_id: str, delay_ms: int, in_holdout: bool | None) -> None:
-        self._arms.records[arm_id].clicks += 1
-        self._arms.records[arm_id].delays.add(delay_ms)
+    def count_click(
+        self, arm_id: str, delay_ms: int, value: float | None, in_holdout: bool | None
+    ) -> None:
+        record, usual = self._arms.records[arm_id], self._arms.terms[arm_id].value
+        value = usual if value is None else value
+        record.clicks += 1
+        record.total_value += value
+        record.delays.add(delay_ms)
         if in_holdout is not None:
-            self._comparison.add_click(self._arms.terms[arm_id].value, in_holdout)
+            gains = {"clicks": usual, "conversions": 0.0, "value": value}
+            self._comparison.add_click(gains[self.spec.goal], in_holdout)
+
+    @command
+    def count_conversion(
+        self, arm_id: str, ordinal: int, value: float | None, in_holdout: bool | None
+    ) -> None:
+        record, value = self._arms.records[arm_id], 1.0 if value is None else value
+        record.conversions += 1
+        record.total_value += value
+        if in_holdout is not None:
+            gains = {"clicks": 0.0, "conversions": 1.0, "value": value}
+            self._comparison.add(gains[self.spec.goal], in_holdout, ordinal)
 
     # Learning
 
     @command
-    def note_released(self, counts: list[tuple[str, int, int]]) -> None:
-        """Each is an arm, with the new impressions and the clicks that are on their way to it."""
-        for arm_id, impressions, clicks in counts:
-            self._arms.records[arm_id].recent.add(impressions, clicks)
+    def open_factor(self, name: Factor, seed: int) -> None:
+        self._bandit.open_factor(name, np.random.default_rng([seed, len(self.factors)]))
+
+    @command
+    def weigh(
+        self, ages_ms: Ints, passages: Sequence[tuple[str, bool, bool | None, Passage]]
+    ) -> list[float]:
+        """Each comes with its cell's arm and tags. Returns the exposure of one of its clicks."""
+        for arm_id, _, in_holdout, passage in passages if self.spec.goal != "clicks" else ():
+            if in_holdout is not None:
+                self._comparison.maturity.add(arm_id, in_holdout, passage)
+                if not self.is_learning:  # no update will bring the lift's outlook up to date
+                    self._summary_basis = object()
+        rows = [row for row, (_, learns, *_) in enumerate(passages) if learns and self.is_learning]
+        weights = np.zeros(len(passages))
+        counts = [(passages[row][0], *passages[row][3][1:]) for row in rows]
+        weights[rows] = self._bandit.factors.weigh(ages_ms, counts)
+        return list(weights.tolist())
+
+    @command
+    def note_released(self, source: Input, counts: list[tuple[str, float, int]]) -> None:
+        """Each is an arm, with the new trials and the outcomes that are on their way to it."""
+        for arm_id, trials, outcomes in counts:
+            self.recent_rate(source, arm_id).add(trials, outcomes)
 
     @command
     def update(self, ts_ms: int, counts: list[SegmentCount], pool_for_ms: int) -> None:
-        """If the model fails, it is left as it was, so that one campaign cannot stop the rest."""
-        if not self.is_learning:
-            return
-        self.learned_ms = ts_ms
-        try:
-            with self._bandit.undoing_failure():
+        if self.is_learning:
+            self.learned_ms = ts_ms
+            with self._surviving_failure("model"):
                 self._bandit.update(ts_ms, counts, pool_for_ms)
-        except Exception as error:
-            self._note_failure("update", error)
-        self._plan_ageing()
+            self._plan_ageing()
+
+    @command
+    def update_factors(
+        self,
+        ts_ms: int,
+        conversions: list[SegmentCount] | None,
+        values: Mapping[Input, Sequence[SegmentValue]],
+    ) -> None:
+        """Time passes for a factor whose list is empty, and not for one that is left out."""
+        if self.is_learning and self.factors:
+            with self._surviving_failure("factors"):
+                if conversions is not None:
+                    self._bandit.update_conversions(ts_ms, conversions)
+                for source, events in values.items():
+                    self._bandit.update_values(ts_ms, VALUE_FACTORS[source], events)
 
     @command
     def compare_delays(self, window_ms: int) -> None:
         self.wait_ms = wait_for((each.delays for each in self._arms.records.values()), window_ms)
 
     @command
-    def restart_arm(self, arm_id: str) -> None:
-        """The model starts it afresh. Its totals stay."""
+    def restart_arm(self, source: Input, arm_id: str) -> None:
+        """What is learned of it from that input starts afresh. Its totals stay."""
         if self.is_learning and arm_id in self._bandit.arms:
+            record = self._arms.records[arm_id]
+            record.recent_conversions = RecentRate()
+            if source is Input.CONVERSIONS:
+                self._bandit.restart_factors(arm_id)
+                return
             self._bandit.remove_arm(arm_id)
             self._bandit.add_arm(arm_id)
-            record = self._arms.records[arm_id]
             record.recent, record.is_idle = RecentRate(), False
             self._restate()
 
@@ -345,7 +416,10 @@ class Campaign:
         kept = set(old.arms).intersection(new.arms) - reset
         self._arms.keep_up_with(spec, new.arms, kept)
         self._restate()
-        if begins_anew := bool(reset) or spec.holdout != old.spec.holdout:
+        if begins_anew := bool(reset) or (spec.holdout, spec.goal) != (
+            old.spec.holdout,
+            old.spec.goal,
+        ):
             self._comparison = Comparison()
         return Forgotten(set(old.arms) - kept, begins_anew)
 
@@ -365,6 +439,15 @@ class Campaign:
         self._errors += 1
         place = traceback.extract_tb(error.__traceback__)[-1]
         self.failure = f"failed an {what}: {error!r} in {place.name}, line {place.lineno}"
+
+    @contextmanager
+    def _surviving_failure(self, part: Literal["model", "factors"]) -> Iterator[None]:
+        """A model that fails is left as it was, so that one campaign cannot stop the rest."""
+        try:
+            with self._bandit.undoing_failure(part):
+                yield
+        except Exception as error:
+            self._note_failure("update", error)
 
     def _restate(self) -> None:
         """After a change to the spec, the phase or an arm's state."""
@@ -404,7 +487,8 @@ class Campaign:
             importance=summary.importance,
             winner=self._arms.winner,
             expected_loss=summary.expected_loss,
-            lift=self._comparison.lift(self.spec.holdout),
+            lift=self._comparison.lift(self.spec.holdout, summary.outlook),
             mismatch=self._arms.mismatch(),
             spec_error=self.spec_error,
+            goal=self.spec.goal,
         )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaln, log_expit
 
+from smcbandit.stream.campaigns.maturity import Maturity, Outlook
 from smcbandit.wire.decisions import Lift
 
 FALSE_ALARMS = 0.05
@@ -67,18 +68,24 @@ class Comparison:
     learned: Group = field(default_factory=Group)
     holdout: Group = field(default_factory=Group)
     blocks: Blocks = field(default_factory=Blocks)
+    maturity: Maturity = field(default_factory=Maturity)
 
     def group(self, in_holdout: bool) -> Group:
         return self.holdout if in_holdout else self.learned
 
     def add_click(self, value: float, in_holdout: bool) -> None:
-        group = self.group(in_holdout)
-        group.clicks += 1
-        group.value += value
-        group.squared_value += value**2
-        self.blocks.add(value, in_holdout)
+        self.group(in_holdout).clicks += 1
+        self.add(value, in_holdout)
 
-    def lift(self, holdout_share: float) -> Lift | None:
+    def add(self, value: float, in_holdout: bool, ordinal: int = 1) -> None:
+        """What an event adds to the goal. One click's conversions vary as their sum does."""
+        if value:
+            group = self.group(in_holdout)
+            group.value += value
+            group.squared_value += (2 * ordinal - 1) * value**2
+            self.blocks.add(value, in_holdout)
+
+    def lift(self, holdout_share: float, outlook: Outlook = Outlook()) -> Lift | None:  # noqa: B008
         """With no lift, each click falls in either group as the impressions do, whatever the CTR
         does over time. So the clicks' split is a coin's, and its odds measure the lift."""
         learned, holdout = self.learned, self.holdout
@@ -91,9 +98,11 @@ class Comparison:
         low, high = odds_interval(learned.value / unit, holdout.value / unit, holdout_share)
         even = learned.impressions / holdout.impressions
         return Lift(
-            estimate=learned.value / holdout.value / even - 1 if holdout.value else None,
-            low=low / even - 1,
-            high=high / even - 1 if math.isfinite(high) else None,
+            estimate=learned.value / holdout.value * outlook.estimate / even - 1
+            if holdout.value
+            else None,
+            low=low * outlook.low / even - 1,
+            high=high * outlook.high / even - 1 if math.isfinite(high) else None,
             holdout_impressions=holdout.impressions,
             holdout_clicks=holdout.clicks,
         )

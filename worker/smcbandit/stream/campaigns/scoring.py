@@ -55,7 +55,5 @@ def _other_levels(bandit: BanditState, view: PosteriorView, drawn: Encoder) -> l
         for level in drawn.levels[feature]:
             del own[level]
         columns = np.fromiter(own.values(), np.int64, len(own))
-        others.append(
-            Levels(feature, list(own), impressions[columns], view.merit_of(view.means[columns]))
-        )
+        others.append(Levels(feature, list(own), impressions[columns], view.merit_means[columns]))
     return others

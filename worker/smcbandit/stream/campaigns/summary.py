@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smcbandit.bandit.posterior import Estimate, estimates
+from smcbandit.bandit import posterior
+from smcbandit.bandit.posterior import Estimate
 from smcbandit.bandit.state import BanditState
 from smcbandit.bandit.view import PosteriorView
 from smcbandit.serving.bounds import bounded, even_split
 from smcbandit.serving.terms import Terms
+from smcbandit.stream.campaigns.maturity import Maturity, Outlook
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.values import DecisionDraft
-from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
+from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance, Worth
 
 
 class PosteriorSummary(NamedTuple):
@@ -23,24 +25,34 @@ class PosteriorSummary(NamedTuple):
     allocation: Allocation
     scoring: Scoring
     importance: dict[str, Importance]
+    worths: dict[str, Worth]
+    outlook: Outlook
 
     @classmethod
     def empty(cls) -> "PosteriorSummary":
-        return cls({}, {}, None, 0.0, {}, Scoring(), {})
+        return cls({}, {}, None, 0.0, {}, Scoring(), {}, {}, Outlook())
 
     @classmethod
-    def of(cls, bandit: BanditState, terms: Mapping[str, Terms]) -> "PosteriorSummary":
+    def of(
+        cls, bandit: BanditState, terms: Mapping[str, Terms], maturity: Maturity | None = None
+    ) -> "PosteriorSummary":
         if not bandit.arms:
             return cls.empty()
         view = PosteriorView(bandit, terms, bandit.spec.end_ms)
         rates = view.rates(*view.traffic)
+        worths = view.worths(*view.traffic, rates)
+        stated = posterior.worths(worths)
         return cls(
-            dict(zip(bandit.arms, estimates(rates), strict=True)),
-            view.by_arm(view.probability_best(rates)),
-            *view.leader(rates),
+            dict(zip(bandit.arms, posterior.estimates(rates), strict=True)),
+            view.by_arm(view.probability_best(worths)),
+            *view.leader(worths),
             view.allocation(*view.traffic),
             Scoring.of(bandit, view),
             view.importances,
+            {name: Worth(*own) for name, own in zip(bandit.arms, stated, strict=True)},
+            maturity.outlook(bandit.arms, view.click_worth)
+            if maturity and maturity.passed
+            else Outlook(),
         )
 
     def fallback(self, terms: Mapping[str, Terms]) -> "PosteriorSummary":

@@ -16,6 +16,7 @@ class Cursor:
         self.offset = snapshot.offsets.get(source, 0)  # the next to read
         self.lost = snapshot.lost.get(source, 0)  # records that retention took unread
         self._misplacement = as_live(snapshot.misplacement.get(source, {}), MisplacementRate)
+        self._trails = source.trails
         self._reader, timed = reader, snapshot.time.inputs.get(source)
         self._last_stamp_ms = timed.clock.recent[-1] if timed and timed.clock.recent else None
         self.resume_at(self.offset)
@@ -33,7 +34,7 @@ class Cursor:
 
     @property
     def has_unread(self) -> bool:
-        return self._seen is None or self.offset < self._seen.stable_end
+        return not self.is_absent if self._seen is None else self.offset < self._seen.stable_end
 
     @property
     def is_blocked(self) -> bool:
@@ -49,6 +50,7 @@ class Cursor:
         """For a new claim. It differs from `offset` only if the log no longer has that."""
         self.offset, self.lost = offset, self.lost + abs(offset - self.offset)
         self.is_caught_up = self._has_read = False
+        self.is_absent = False  # a trailing input that cannot be read now, and is not waited for
         self._seen: Progress | None = None  # at the last look, if the broker answered
         self._end_at_claim: int | None = None
 
@@ -61,7 +63,7 @@ class Cursor:
 
     def look(self, progress: Progress | None, wall_ms: int) -> None:
         self._misplacement.fade(wall_ms)
-        self.is_caught_up = False
+        self.is_caught_up, self.is_absent = False, self._trails and progress is None
         if progress is not None:
             # A busy input always has something unread: it is enough to have passed the last end.
             goal = self._seen if self._has_read and self._seen else progress

@@ -22,6 +22,8 @@ class Event(Struct, array_like=True, gc=False):
     arm_id: str  # empty in all but impressions
     context: dict[str, Any] | None
     holdout: bool | None
+    value: float | None = None
+    conversion_id: str | None = None
 
     def describe(self, source: Input) -> str:
         kind = "" if source is Input.IMPRESSIONS else f"a {source.singular} on "
@@ -36,7 +38,7 @@ class Label(NamedTuple):
     holdout: bool | None
 
 
-_DTYPES = np.uint64, np.int64, np.int64, np.int64, np.object_, np.object_
+_DTYPES = np.uint64, np.int64, np.int64, np.int64, *[np.object_] * 4
 
 
 @dataclass
@@ -50,11 +52,18 @@ class EventBatch:
     codes: Ints
     impression_ids: Objects
     contexts: Objects
+    values: Objects
+    conversion_ids: Objects
 
     @classmethod
     def of_lists(cls, labels: Sequence[Label], *columns: list[Any]) -> Self:
-        pairs = zip(columns, _DTYPES, strict=True)
-        return cls(labels, *(np.fromiter(column, dtype, len(column)) for column, dtype in pairs))
+        """An empty list stands for a column of None."""
+        size = len(columns[0])
+        arrays: list[Any] = [
+            np.fromiter(column, dtype, size) if column else np.empty(size, dtype)
+            for column, dtype in zip(columns, _DTYPES, strict=True)
+        ]
+        return cls(labels, *arrays)
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Self:
@@ -69,6 +78,8 @@ class EventBatch:
             codes,
             [each.impression_id for each in events],
             [each.context for each in events],
+            [each.value for each in events],
+            [each.conversion_id for each in events],
         )
 
     def __len__(self) -> int:
@@ -76,9 +87,9 @@ class EventBatch:
 
     def __iter__(self) -> Iterator[Event]:
         rows = zip(*(column.tolist() for column in self._columns()), strict=True)
-        for key, ts_ms, offset, code, own_id, context in rows:
+        for key, ts_ms, offset, code, own_id, context, *more in rows:
             campaign_id, arm_id, holdout = self.labels[code]
-            yield Event(key, ts_ms, offset, campaign_id, own_id, arm_id, context, holdout)
+            yield Event(key, ts_ms, offset, campaign_id, own_id, arm_id, context, holdout, *more)
 
     def __getitem__(self, rows: Ints | Bools) -> "EventBatch":
         if rows.dtype == bool:
@@ -92,7 +103,8 @@ class EventBatch:
         return opens
 
     def _columns(self) -> tuple[Any, ...]:
-        return self.keys, self.ts_ms, self.offsets, self.codes, self.impression_ids, self.contexts
+        objects = self.impression_ids, self.contexts, self.values, self.conversion_ids
+        return self.keys, self.ts_ms, self.offsets, self.codes, *objects
 
 
 def campaign_hash(campaign_id: str) -> int:

@@ -41,7 +41,7 @@ class EventReader:
         are_shown = self._source is Input.IMPRESSIONS
         known, names_of = self._known.get, self._names_of
         longest, skew_ms = self._config.limits.id_length, int(self._config.join.clock_skew)
-        keys, offsets, codes, ids, contexts = [], [], [], [], []
+        keys, offsets, codes, ids, contexts, outcomes = [], [], [], [], [], []
         times: list[int] = []
         for record in records:
             offset, record_ms = record.offset, record.timestamp
@@ -56,6 +56,7 @@ class EventReader:
                 if not (
                     label
                     and len(own_id) <= longest
+                    and (are_shown or len(_conversion_id(message) or "") <= longest)
                     and MIN_TS_MS <= ts_ms <= furthest_ms <= MAX_TS_MS
                 ):
                     checked = self._check(message, record, times[-1] if times else latest_ms)
@@ -68,8 +69,12 @@ class EventReader:
                 offsets.append(offset)
                 codes.append(label[0])
                 ids.append(own_id)
-                contexts.append(message.context if are_shown else None)
-        return EventBatch.of_lists(self._labels, keys, times, offsets, codes, ids, contexts)
+                if are_shown:
+                    contexts.append(message.context)
+                else:
+                    outcomes.append(message)
+        more = contexts, [each.value for each in outcomes], list(map(_conversion_id, outcomes))
+        return EventBatch.of_lists(self._labels, keys, times, offsets, codes, ids, *more)
 
     def _refuse(self, refusal: Refusal, record: Record) -> None:
         if record.key is TOO_LARGE:
@@ -80,7 +85,8 @@ class EventReader:
         self, message: Any, record: Record, latest_ms: int | None
     ) -> tuple[tuple[int, int], int] | Refusal:
         campaign_id, arm_id = str(message.campaign_id), str(getattr(message, "arm_id", ""))
-        longest = max(len(campaign_id), len(str(message.impression_id)), len(arm_id))
+        ids = campaign_id, str(message.impression_id), arm_id, _conversion_id(message) or ""
+        longest = max(map(len, ids))
         if longest > self._config.limits.id_length:
             return Refusal(Reason.ID_TOO_LONG, f"{longest} characters; see limits.id_length")
         ts_ms = self._timestamp(message.ts_ms, record.timestamp, latest_ms)
@@ -105,3 +111,8 @@ class EventReader:
             detail = f"ts_ms {ts_ms} is over join.clock_skew ahead of its record's, {record_ms}"
             return Refusal(Reason.FUTURE_TIMESTAMP, detail)
         return int(ts_ms)
+
+
+def _conversion_id(message: Any) -> str | None:
+    given = getattr(message, "conversion_id", None)
+    return None if given is None else str(given)

@@ -1,1 +1,1 @@
-"""The ids of recent impressions, and the outcomes that wait for one."""
+"""The ids of recent trials (impressions, or clicks), and the outcomes that wait for one."""

@@ -1,14 +1,16 @@
-"""Matches outcomes, such as clicks, to impressions by id and time, in whichever order they come."""
+"""Matches outcomes to their trials by id and time, in whichever order they come."""
 
 import heapq
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal, NamedTuple
+from operator import attrgetter
+from typing import Literal
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from smcbandit.arrays import Bools, Int32s, Ints, Keys
+from smcbandit.arrays import Bools, Ints, Keys
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.checkpoint.writing import PART_BYTES, Piece
@@ -16,18 +18,14 @@ from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import Event, EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.stream.join.id_table import Block, IdTable, Rows
-from smcbandit.stream.memory import ID_BYTES, OUT_OF_MEMORY, WAITING_CLICK_BYTES, Footprint
-from smcbandit.wire.inputs import Input
+from smcbandit.stream.join.matches import MOST_ORDINAL, Matches
+from smcbandit.stream.memory import ID_BYTES, OUT_OF_MEMORY, WAITING_BYTES, Footprint
+from smcbandit.wire.inputs import INPUT_KINDS, OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason
 
 _Waiting = dict[int, dict[int, Event]]  # by key, and then by ticket, which is in order of arrival
-_TableName = Literal["impressions", "matched"]
-
-
-class Matches(NamedTuple):
-    cells: Int32s
-    impression_ms: Ints
-    outcome_ms: Ints
+_TableName = Literal["trials", "matched"]
+_MARKS = np.arange(1, MOST_ORDINAL + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
 class WindowJoin:
@@ -40,90 +38,119 @@ class WindowJoin:
         rejections: Rejections,
     ) -> None:
         """`source` is the outcomes' input."""
-        self._source, self._settings, self._limits = source, config.join, config.limits
+        self.source, self._kind, self._settings = source, OUTCOME_KINDS[source], config.join
+        self._limit_names = f"pending_{self._kind.trial}", f"unmatched_{source}"
+        self._most_pending, self._most_waiting = attrgetter(*self._limit_names)(config.limits)
         self._footprint, self._rejections = footprint, rejections
-        self._impressions = self._restore_table("impressions", snapshot)  # the value is the cell
-        self._matched = self._restore_table("matched", snapshot)  # copies of rows of that
+        self._trials = self._restore_table("trials", snapshot)  # the value is the cell
+        self._matched = self._restore_table(
+            "matched", snapshot
+        )  # with their trials' times and cells
         stored = snapshot.outcomes[source].join if source in snapshot.outcomes else None
         self._waiting: _Waiting = as_live(stored.waiting, _Waiting) if stored else {}
         self._next_ticket = stored.next_ticket if stored else 0
         self._deadlines = sorted((e.ts_ms, ticket, e.key) for ticket, e in self._each_waiting())
         self.num_waiting = len(self._deadlines)
-        self.num_pending = self._impressions.count_live()  # overstated between calls to `recount`
+        self.num_pending = self._trials.count_live()  # overstated between calls to `recount`
+
+    @property
+    def horizon_ms(self) -> int:
+        return self._trials.horizon_ms
+
+    @property
+    def room(self) -> int:
+        """For more trials."""
+        return int(self._most_pending - self.num_pending)
 
     @property
     def is_under_half_full(self) -> bool:
-        return (
-            2 * self.num_pending < self._limits.pending_impressions
-            and 2 * self.num_waiting < self._limits.unmatched_clicks
-        )
+        return self.num_pending < self.room and 2 * self.num_waiting < self._most_waiting
 
     @property
     def spare_bytes(self) -> int:
         """What the table of ids still holds of an earlier peak."""
-        return max(self._impressions.num_bytes - ID_BYTES * self.num_pending, 0)
+        return max(self._trials.num_bytes - ID_BYTES * self.num_pending, 0)
 
-    def deduplicate(self, impressions: EventBatch) -> EventBatch:
+    def knows(self, keys: Keys) -> Bools:
+        return self._trials.find(keys) >= 0
+
+    def matched_trials(self) -> Rows:
+        return self._matched.live_rows()
+
+    def deduplicate(self, trials: EventBatch) -> EventBatch:
         """Those whose ids are new, as far as there is room to remember them."""
-        reject = partial(self._rejections.add_events, Input.IMPRESSIONS)
-        is_new = (self._impressions.find(impressions.keys) < 0) & _is_first(impressions.keys)
-        reject(impressions[~is_new], Reason.DUPLICATE_IMPRESSION, "its id came before")
-        new = impressions[is_new]
-        fits = np.arange(len(new)) < self._limits.pending_impressions - self.num_pending
-        reject(new[~fits], Reason.TOO_MANY_PENDING, "see limits.pending_impressions")
+        reject = partial(self._rejections.add_events, self._kind.trial)
+        is_new = ~self.knows(trials.keys) & _is_first(trials.keys)
+        reject(trials[~is_new], INPUT_KINDS[self._kind.trial].duplicate, "its id came before")
+        new = trials[is_new]
+        fits = np.arange(len(new)) < self.room
+        reject(new[~fits], Reason.TOO_MANY_PENDING, f"see limits.{self._limit_names[0]}")
         return new[fits]
 
-    def remember(self, impressions: EventBatch, cells: Int32s) -> EventBatch:
+    def remember(self, trials: Rows) -> EventBatch:
         """Returns the outcomes that were waiting for them, which have yet to be matched."""
-        self._impressions.add(Rows(impressions.keys, impressions.ts_ms, cells))
-        self.num_pending += len(impressions)
-        keys = impressions.keys.tolist() if self._waiting else []
-        awaited = filter(self._waiting.__contains__, keys)
+        self._trials.add(trials)
+        self.num_pending += len(trials.keys)
+        awaited = filter(self._waiting.__contains__, trials.keys.tolist() if self._waiting else [])
         early = [outcome for key in awaited for outcome in self._waiting.pop(key).values()]
         self.num_waiting -= len(early)
         for outcome in early:
-            self._footprint.add_events(outcome.campaign_id, -WAITING_CLICK_BYTES)
+            self._footprint.add_events(self.source, outcome.campaign_id, -WAITING_BYTES)
         return EventBatch.of(early)
 
     def match(self, outcomes: EventBatch) -> Matches:
-        """An impression has one match at most. An outcome that has no impression waits for it."""
-        rows = self._impressions.find(outcomes.keys)
+        """A trial has one match for each `conversion_id`, and one that has none. An outcome that
+        has no trial waits for it."""
+        rows = self._trials.find(outcomes.keys)
         for outcome in outcomes[rows < 0]:
             self._wait(outcome)
         outcomes, rows = outcomes[rows >= 0], rows[rows >= 0]
 
-        delays_ms = outcomes.ts_ms - self._impressions.times[rows]
-        fits = (-self._settings.early_click <= delays_ms) & (delays_ms <= self._settings.window)
+        delays_ms, window_ms = (
+            outcomes.ts_ms - self._trials.times[rows],
+            self._settings.window_of(self.source),
+        )
+        fits = (-self._settings.early_click <= delays_ms) & (delays_ms <= window_ms)
         for outcome, delay_ms in zip(outcomes[~fits], delays_ms[~fits].tolist(), strict=True):
-            why = f"it came {delay_ms / 1000:+} s from its impression"
-            self._reject([outcome], Reason.CLICK_OUTSIDE_WINDOW, why)
+            why = f"it came {delay_ms / 1000:+} s from its {self._kind.trial.singular}"
+            self._reject([outcome], self._kind.outside_window, why)
         outcomes, rows = outcomes[fits], rows[fits]
 
-        is_new = (self._matched.find(outcomes.keys) < 0) & _is_first(outcomes.keys)
-        self._reject(outcomes[~is_new], Reason.DUPLICATE_CLICK, "another was counted before")
-        matched = self._impressions.rows_at(rows[is_new])
-        self._matched.add(matched)
-        return Matches(matched.values, matched.times, outcomes.ts_ms[is_new])
+        keys = _own_keys(outcomes)
+        is_new = (self._matched.find(keys) < 0) & _is_first(keys)
+        duplicate = INPUT_KINDS[self.source].duplicate
+        self._reject(outcomes[~is_new], duplicate, "another was counted before")
+        outcomes, keys, trials = outcomes[is_new], keys[is_new], self._trials.rows_at(rows[is_new])
+        self._matched.add(trials._replace(keys=keys))
+        ordinals = np.ones(len(keys), np.int64)
+        if len(named := np.flatnonzero(keys != trials.keys)):
+            ordinals[named] = self._number(self._trials.rows_at(rows[is_new][named]))
+        return Matches(
+            trials.keys, trials.values, trials.times, outcomes.ts_ms, outcomes.values, ordinals
+        )
 
     def expire(self, horizon_ms: int) -> None:
-        """Forgets the ids before it, and the outcomes whose impressions would now be late."""
-        self._impressions.expire(horizon_ms)
-        self._matched.expire(horizon_ms)
-        while self._deadlines and self._deadlines[0][0] < horizon_ms - self._settings.early_click:
+        """Forgets old ids, and the outcomes whose trials would now be late."""
+        for table in (self._trials, self._matched):
+            table.expire(self._settings.horizon_of(self.source, horizon_ms))
+        # A conversion's click may itself be waiting.
+        oldest_ms = horizon_ms - self._settings.early_click * (1 + self.source.trails)
+        while self._deadlines and self._deadlines[0][0] < oldest_ms:
             _, ticket, key = heapq.heappop(self._deadlines)
             if outcome := self._waiting.get(key, {}).pop(ticket, None):
                 self.num_waiting -= 1
                 if not self._waiting[key]:
                     del self._waiting[key]
-                self._reject([outcome], Reason.ORPHAN_CLICK, "no such impression is in the window")
+                why = f"no such {self._kind.trial.singular} is in the window"
+                self._reject([outcome], self._kind.orphan, why)
 
     def recount(self) -> tuple[Counter[int], Counter[str]]:
         """Returns the ids held for each cell, and the outcomes that wait for each campaign."""
-        self._impressions.shrink()
+        self._trials.shrink()
         self._matched.shrink()
-        shown, matched = self._impressions.count_by_value(), self._matched.count_by_value()
-        self.num_pending = shown.total()
-        return shown + matched, Counter(each.campaign_id for _, each in self._each_waiting())
+        trials, matched = self._trials.count_by_value(), self._matched.count_by_value()
+        self.num_pending = trials.total()
+        return trials + matched, Counter(each.campaign_id for _, each in self._each_waiting())
 
     def stored(self) -> format3.WindowJoin:
         waiting = as_stored(self._waiting, dict[int, dict[int, format3.Event]])
@@ -133,10 +160,10 @@ class WindowJoin:
         """Its ids, which are stored apart from the rest, each block in a part of its own."""
 
         def contents(name: _TableName, table: IdTable, block: Block) -> format3.Part:
-            return format3.Part(ids=[format3.IdBlock(self._source, name, *table.live_rows(block))])
+            return format3.Part(ids=[format3.IdBlock(self.source, name, *table.live_rows(block))])
 
         tables: dict[_TableName, IdTable] = {
-            "impressions": self._impressions,
+            "trials": self._trials,
             "matched": self._matched,
         }
         for name, table in tables.items():
@@ -144,26 +171,50 @@ class WindowJoin:
                 yield Piece((block, block.stop), PART_BYTES, partial(contents, name, table, block))
 
     def _restore_table(self, name: _TableName, snapshot: format3.Snapshot) -> IdTable:
-        own = (each for each in snapshot.ids if (each.outcome, each.table) == (self._source, name))
-        return IdTable(snapshot.time.horizon_ms, [Rows(b.keys, b.times, b.cells) for b in own])
+        own = (each for each in snapshot.ids if (each.outcome, each.table) == (self.source, name))
+        horizon_ms = self._settings.horizon_of(self.source, snapshot.time.horizon_ms)
+        return IdTable(horizon_ms, [Rows(b.keys, b.times, b.cells) for b in own])
 
     def _each_waiting(self) -> Iterator[tuple[int, Event]]:
         return (each for own in self._waiting.values() for each in own.items())
 
+    def _number(self, trials: Rows) -> Ints:
+        """Each match's place among those of its trial. A row of its own marks each place taken."""
+        marks = trials.keys[:, None] + _MARKS
+        taken = (self._matched.find(marks.ravel()) >= 0).reshape(marks.shape).sum(axis=1)
+        here: Counter[int] = Counter()
+        for row, key in enumerate(trials.keys.tolist()):
+            taken[row] += here[key]
+            here[key] += 1
+        rows = np.flatnonzero(taken < MOST_ORDINAL)
+        self._matched.add(Rows(marks[rows, taken[rows]], trials.times[rows], trials.values[rows]))
+        ordinals: Ints = 1 + taken.clip(max=MOST_ORDINAL)
+        return ordinals
+
     def _wait(self, outcome: Event) -> None:
-        if self.num_waiting >= self._limits.unmatched_clicks:
-            self._reject([outcome], Reason.TOO_MANY_UNMATCHED, "see limits.unmatched_clicks")
-        elif not self._footprint.allows(outcome.campaign_id, WAITING_CLICK_BYTES):
+        if self.num_waiting >= self._most_waiting:
+            self._reject(
+                [outcome], self._kind.too_many_unmatched, f"see limits.{self._limit_names[1]}"
+            )
+        elif not self._footprint.allows(outcome.campaign_id, WAITING_BYTES):
             self._reject([outcome], *OUT_OF_MEMORY)
         else:
-            self._footprint.add_events(outcome.campaign_id, WAITING_CLICK_BYTES)
+            self._footprint.add_events(self.source, outcome.campaign_id, WAITING_BYTES)
             self._waiting.setdefault(outcome.key, {})[self._next_ticket] = outcome
             heapq.heappush(self._deadlines, (outcome.ts_ms, self._next_ticket, outcome.key))
             self._next_ticket += 1
             self.num_waiting += 1
 
     def _reject(self, outcomes: EventBatch | list[Event], reason: Reason, why: str) -> None:
-        self._rejections.add_events(self._source, outcomes, reason, why)
+        self._rejections.add_events(self.source, outcomes, reason, why)
+
+
+def _own_keys(outcomes: EventBatch) -> Keys:
+    """What tells an outcome from the others of its trial."""
+    keys = outcomes.keys.copy()
+    for row in np.flatnonzero(outcomes.conversion_ids).tolist():
+        keys[row] = xxh3_64_intdigest(outcomes.conversion_ids[row].encode(), int(keys[row]))
+    return keys
 
 
 def _is_first(keys: Keys) -> Bools:

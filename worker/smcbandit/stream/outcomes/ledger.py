@@ -9,18 +9,9 @@ from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from smcbandit.stream.outcomes.delays import INSTALMENTS
-
-STRIDE_S = 60  # a backlog is learned in steps of this much event time
-
-
-class Step(NamedTuple):
-    ts_ms: int
-    counts: dict[int, tuple[float, int]]  # cell: exposure, clicks
-    fresh: dict[int, int]  # cell: the impressions that have their first instalment in it
-    timely: set[int]  # the cells with a click that is no straggler
+from smcbandit.stream.outcomes.exposure import STRIDE_S, TIMELY_S, Step
 
 
 @dataclass
@@ -99,7 +90,7 @@ class ExposureLedger:
                 heapq.heappush(self.clicks, (self.time_s + 1, second, cell))
                 continue
             clicks[cell] += 1
-            if due >= self.time_s - 2 * STRIDE_S:
+            if due >= self.time_s - TIMELY_S:
                 timely.add(cell)
             instalments[cell] += INSTALMENTS - self._released(second)
             if second >= self.cursors[-1]:
@@ -113,4 +104,4 @@ class ExposureLedger:
             for cell, count in instalments.items()
             if count or clicks[cell]
         }
-        return Step(1000 * self.time_s, counts, fresh, timely)
+        return Step(1000 * self.time_s, counts, dict(fresh), timely, sum(clicks.values()))

@@ -3,6 +3,9 @@
 Once a few expected clicks have failed to come, counts are put aside, which loses nothing. If the
 feed was down and its clicks never come, they are given up. If the feed is up, and it is an arm that
 has stopped earning clicks, they are learned. "Bad streams" in docs/guarantees.md has the rules.
+
+Conversions have a guard of their own. For that one, read conversions for clicks, and clicks for
+impressions.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,7 +14,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from smcbandit.stream.campaigns.arms import ArmKey, RecentRate
-from smcbandit.stream.outcomes.ledger import Step
+from smcbandit.stream.outcomes.exposure import Step
 
 DOUBTFUL_CLICKS = 5.0
 SILENT_CLICKS = 20.0  # chance alone withholds this many once in 500 million times
@@ -26,7 +29,7 @@ _LONGEST_TRIAL = 40  # clicks on other arms, for suspects that are no longer ser
 
 class Shown(NamedTuple):
     arm: ArmKey
-    impressions: int
+    impressions: float
     rate: RecentRate
 
 
@@ -42,7 +45,7 @@ class Owed:
     def at_least(self) -> float:
         return self.total - 2 * sqrt(self.variance)
 
-    def add(self, arm: ArmKey, impressions: int, rate: RecentRate) -> None:
+    def add(self, arm: ArmKey, impressions: float, rate: RecentRate) -> None:
         if rate.clicks and impressions:
             before = self.by_arm.get(arm, 0.0)
             more = impressions * rate.clicks / max(rate.impressions, rate.clicks)
@@ -81,7 +84,7 @@ class Release(NamedTuple):
 class OutageGuard:
     expected: float = 0.0  # at least, since the last click that came in time
     aside: dict[int, tuple[float, int]] = field(default_factory=dict)  # cell: exposure, clicks
-    aside_impressions: dict[int, int] = field(default_factory=dict)
+    aside_impressions: dict[int, float] = field(default_factory=dict)
     aside_since_ms: int | None = None
     last_impression_ms: int = 0
     returned: int = 0  # the clicks among them
@@ -130,7 +133,7 @@ class OutageGuard:
         for cell, (exposure, clicks) in step.counts.items():
             before = self.aside.get(cell, (0.0, 0))
             self.aside[cell] = before[0] + exposure, before[1] + clicks
-            self.returned += clicks
+        self.returned += step.num_arrived
         for cell, impressions in step.fresh.items():
             self.aside_impressions[cell] = self.aside_impressions.get(cell, 0) + impressions
         return True

@@ -43,9 +43,8 @@ class Handover:
             return True  # running clients may hold anything up to then
         if draft is None or decision.data_through_ms > reading.learned_through_ms:
             return True
-        counted = {name: (arm.impressions, arm.clicks) for name, arm in draft.arms.items()}
         return any(
-            arm.impressions > impressions or arm.clicks > clicks
+            getattr(arm, total) > getattr(draft.arms.get(name), total, 0)
             for name, arm in decision.arms.items()
-            for impressions, clicks in [counted.get(name, (0, 0))]
+            for total in ("impressions", "clicks", "conversions")
         )

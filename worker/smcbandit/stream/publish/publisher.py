@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from smcbandit.smc.resampling import spread_evenly
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.publish.handover import Handover, Reading
-from smcbandit.stream.values import DecisionDraft, Predecessor
-from smcbandit.wire.decisions import Allocation, Decision, Hold
+from smcbandit.stream.values import DecisionDraft, Holds, Predecessor
+from smcbandit.wire.decisions import Allocation, Decision
 
 MATERIAL_CHANGE = 0.01  # the share of traffic that would move
 MINOR_CHANGE_INTERVALS = 10  # totals and estimates are at most this many intervals old
@@ -31,7 +31,7 @@ class Publisher:
         self._settings, self._idle_ms = config.publish, config.limits.idle_time
         self._deleted = config.catalogue.deleted_ms
         self._epoch, self._sequence = epoch, 0
-        self._hold: Hold | None = None
+        self._holds = Holds()
         self._handover = Handover(predecessor, self._deleted)
         self._published: dict[str, _Published] = {}
         self._on_topic: dict[str, int | None] = {  # when an earlier owner published, if one did
@@ -45,13 +45,13 @@ class Publisher:
         drafts: Mapping[str, DecisionDraft],
         behind_ms: Mapping[str, int],
         reading: Reading,
-        hold: Hold | None,
+        holds: Holds,
         wall_ms: int,
     ) -> list[Decision]:
         """`behind_ms` says how far those models have come that are behind the partition."""
         self._handover.drop_passed(drafts, reading)
-        if hold != self._hold:
-            self._hold = hold
+        if holds != self._holds:
+            self._holds = holds
             self._published.clear()
         due = [
             self._publish(decision, None, wall_ms)
@@ -123,7 +123,8 @@ class Publisher:
             epoch=self._epoch,
             sequence=self._sequence,
             ts_ms=wall_ms,
-            hold=self._hold,
+            hold=self._holds.clicks,
+            conversions_hold=self._holds.conversions,
             expires_ms=wall_ms + self._settings.expires_after,
         )
         # At about a third of its life; staggered, so that idle campaigns do not all come at once.
@@ -151,7 +152,7 @@ def _terms(draft: DecisionDraft) -> tuple[object, ...]:
     """What an operator has set, which ad servers should hear of at once."""
     arms = {name: (arm.state, arm.floor, arm.cap, arm.value) for name, arm in draft.arms.items()}
     features = [(each.name, each.kind) for each in draft.features]
-    return draft.status, draft.holdout_share, arms, features, draft.spec_error
+    return draft.status, draft.goal, draft.holdout_share, arms, features, draft.spec_error
 
 
 def _has_moved(new: DecisionDraft, old: DecisionDraft) -> bool:

@@ -1,6 +1,9 @@
 """Whether a campaign may open or grow, under the limits and the memory budget."""
 
+from collections.abc import Collection
+
 from smcbandit.bandit.models import model_bytes
+from smcbandit.bandit.outcomes.factors import FACTORS_OF, Factor
 from smcbandit.serving.draws import most_packed_bytes
 from smcbandit.stream.campaigns.campaign import Campaign
 from smcbandit.stream.memory import OUT_OF_MEMORY, Footprint
@@ -17,15 +20,21 @@ class Capacity:
     def __init__(self, limits: Limits, footprint: Footprint) -> None:
         self._limits, self._footprint = limits, footprint
         self._sizes: dict[str, int] = {}  # of each campaign's model
+        self._factors: dict[str, Collection[Factor]] = {}  # of those that have any
         self._model_bytes = 0
 
     def measure(self, campaign_id: str, campaign: Campaign | None) -> None:
         """Call after a campaign has changed its arms or columns, or has gone."""
         self._model_bytes -= self._sizes.pop(campaign_id, 0)
+        self._factors.pop(campaign_id, None)
         memory = 0
         if campaign:
+            if factors := campaign.factors:
+                self._factors[campaign_id] = factors
             self._model_bytes += self._sizes.setdefault(campaign_id, campaign.model_bytes)
-            memory = _memory_of(campaign.spec, len(campaign.arm_ids), campaign.encoder.num_columns)
+            memory = _memory_of(
+                campaign.spec, len(campaign.arm_ids), campaign.encoder.num_columns, factors
+            )
             memory += _SEGMENT_BYTES * campaign.num_segments
         self._footprint.set_model(campaign_id, memory)
 
@@ -49,15 +58,25 @@ class Capacity:
         size = 2 * len(campaign.arm_ids), campaign.encoder.num_columns + 1
         return "no_room" if self._check_size(campaign_id, campaign.spec, *size) else None
 
-    def _check_size(self, campaign_id: str, spec: Spec, arms: int, columns: int) -> Refusal | None:
-        growth = model_bytes(spec, arms, columns) - self._sizes.get(campaign_id, 0)
+    def fits_factor(self, campaign_id: str, campaign: Campaign, name: Factor) -> bool:
+        """Those of its goal are part of its size from the start."""
+        size = len(campaign.arm_ids), campaign.encoder.num_columns
+        is_needed = name in FACTORS_OF[campaign.spec.goal]
+        return is_needed or not self._check_size(campaign_id, campaign.spec, *size, name)
+
+    def _check_size(
+        self, campaign_id: str, spec: Spec, arms: int, columns: int, *more: Factor
+    ) -> Refusal | None:
+        size = spec, arms, columns, [*self._factors.get(campaign_id, ()), *more]
+        growth = model_bytes(*size) - self._sizes.get(campaign_id, 0)
         if self._model_bytes + growth > self._limits.model_bytes:
             return Refusal(Reason.MODELS_TOO_LARGE, "see limits.model_bytes")
-        fits = self._footprint.allows_model(campaign_id, _memory_of(spec, arms, columns))
+        fits = self._footprint.allows_model(campaign_id, _memory_of(*size))
         return None if fits else OUT_OF_MEMORY
 
 
-def _memory_of(spec: Spec, num_arms: int, num_columns: int) -> int:
+def _memory_of(spec: Spec, num_arms: int, num_columns: int, factors: Collection[Factor]) -> int:
     """A checkpoint copies the model, and the last decision may have other draws than the next."""
-    arrays = model_bytes(spec, num_arms, num_columns) + most_packed_bytes(num_arms, num_columns)
+    arrays = model_bytes(spec, num_arms, num_columns, factors)
+    arrays += most_packed_bytes(num_arms, num_columns)
     return 2 * arrays + _CAMPAIGN_BYTES + _ARM_BYTES * num_arms + _COLUMN_BYTES * num_columns

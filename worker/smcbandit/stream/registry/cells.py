@@ -1,4 +1,4 @@
-"""Numbers each kind of impression in use, its cell, so that a pending one stores one integer."""
+"""Numbers each kind of trial in use, its cell, so that a pending one stores one integer."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -47,7 +47,7 @@ class Cells:
     def retag(
         self, campaign_id: str, arms: Collection[str] | None = None, /, **changes: Any
     ) -> None:
-        """Changes what the pending impressions of some arms, or of all, will mean.
+        """Changes what the pending trials of some arms, or of all, will mean.
 
         Two cells may then be equal.
         """

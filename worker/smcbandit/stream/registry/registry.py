@@ -1,28 +1,32 @@
 """Holds a partition's campaigns, discovers new ones from impressions, and counts their events."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from smcbandit.arrays import Int32s, Ints
+from smcbandit.bandit.outcomes.factors import Factor
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.writing import Piece
-from smcbandit.serving.features import Encoder, Segment
+from smcbandit.serving.features import Encoder
 from smcbandit.stream.campaigns.arms import ArmKey, RecentRate
-from smcbandit.stream.campaigns.campaign import Campaign
+from smcbandit.stream.campaigns.campaign import VALUE_FACTORS, Campaign
+from smcbandit.stream.campaigns.maturity import Passage
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import Event, EventBatch, campaign_hash
 from smcbandit.stream.ingest.rejections import Rejections
+from smcbandit.stream.join.matches import Matches
 from smcbandit.stream.memory import ID_BYTES, OUT_OF_MEMORY, Footprint, cell_bytes
 from smcbandit.stream.registry.capacity import Capacity
 from smcbandit.stream.registry.cells import Cell, Cells
 from smcbandit.stream.registry.grouping import first_alike
 from smcbandit.stream.registry.missing_context import WHOLE_CONTEXT, MissingContext
-from smcbandit.wire.events import NOT_A_MAP
-from smcbandit.wire.inputs import Input
+from smcbandit.stream.registry.segments import admit_levels, segment_of
+from smcbandit.wire.events import BAD_VALUE, VALUE_RULE
+from smcbandit.wire.inputs import OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason, Refusal
 from smcbandit.wire.spec import Spec
 
@@ -39,10 +43,14 @@ class CampaignRegistry:
         rejections: Rejections,
     ) -> None:
         self._campaigns = {name: Campaign.restore(own) for name, own in snapshot.campaigns.items()}
-        self._cells, self._capacity = Cells(snapshot.cells), Capacity(config.limits, footprint)
+        self._cells = {k: Cells(snapshot.cells.get(k, format3.Cells())) for k in OUTCOME_KINDS}
+        self._capacity = Capacity(config.limits, footprint)
         self._config, self._footprint, self._rejections = config, footprint, rejections
         self.campaigns: Mapping[str, Campaign] = self._campaigns
-        self.cells: Mapping[int, Cell] = self._cells.by_number
+        # By outcome, the cells of its trials.
+        self.cells: dict[Input, Mapping[int, Cell]] = {
+            k: v.by_number for k, v in self._cells.items()
+        }
         self.missing_context = MissingContext()
         for campaign_id, campaign in self._campaigns.items():
             self._capacity.measure(campaign_id, campaign)
@@ -63,14 +71,64 @@ class CampaignRegistry:
                 self._rejections.add_events(Input.IMPRESSIONS, [event], *refusal)
         return cells
 
-    def count_clicks(self, cells: Int32s, delays_ms: Ints) -> None:
-        for number, delay_ms in zip(cells.tolist(), delays_ms.tolist(), strict=True):
-            if campaign := self._campaigns.get((cell := self.cells[number]).campaign_id):
-                campaign.count_click(cell.arm_id, delay_ms, cell.in_holdout)
-                self._footprint.add_events(cell.campaign_id, ID_BYTES)
+    def screen_values(self, clicks: EventBatch) -> EventBatch:
+        """A value that cannot be used costs its click only where the goal is value."""
+        is_bad = clicks.values == BAD_VALUE
+        for row in np.flatnonzero(is_bad).tolist():
+            if campaign := self._campaigns.get(clicks.labels[clicks.codes[row]].campaign_id):
+                is_bad[row], clicks.values[row] = campaign.spec.goal == "value", None
+            else:  # it will wait for its impression, and come here again
+                is_bad[row] = False
+        why = f"`value` must be {VALUE_RULE}"
+        self._rejections.add_events(Input.CLICKS, clicks[is_bad], Reason.BAD_VALUE, why)
+        return clicks[~is_bad]
 
-    def recent_rate(self, arm: ArmKey) -> RecentRate:
-        return self._campaigns[arm[0]].recent_rate(arm[1])
+    def count_outcomes(self, source: Input, matches: Matches) -> None:
+        cells, more = self.cells[source], (matches.values.tolist(), matches.ordinals.tolist())
+        for (number, trial_ms, own_ms), value, ordinal in zip(matches.times(), *more, strict=True):
+            campaign_id, arm_id, _, _, in_holdout, _ = cells[number]
+            if not (campaign := self._campaigns.get(campaign_id)):
+                continue
+            if source is Input.CLICKS:
+                campaign.count_click(arm_id, own_ms - trial_ms, value, in_holdout)
+            else:
+                campaign.count_conversion(arm_id, ordinal, value, in_holdout)
+            if value is not None:
+                self._open_factor(campaign_id, campaign, VALUE_FACTORS[source])
+            self._footprint.add_events(source, campaign_id, ID_BYTES)
+
+    def track_clicks(self, cells: Int32s, ts_ms: Ints) -> Int32s:
+        """From their impressions' cells. Returns their own, or NO_CELL where there is no room."""
+        own = np.full(len(cells), NO_CELL, np.int32)
+        for row, (number, click_ms) in enumerate(zip(cells.tolist(), ts_ms.tolist(), strict=True)):
+            cell = self.cells[Input.CLICKS][number]._replace(wait_ms=0)
+            if self._footprint.allows_clicks(cell.campaign_id, ID_BYTES):
+                cell = (
+                    cell._replace(segment=()) if self._is_tight(Input.CONVERSIONS, cell) else cell
+                )
+                own[row] = self._use(Input.CONVERSIONS, cell, 1, click_ms)
+        return own
+
+    def weigh(self, ages_ms: Ints, passages: Sequence[Passage]) -> list[float]:
+        """The exposure that one click of each is worth; 0 if it is not to be learned from."""
+        cells, weights = self.cells[Input.CONVERSIONS], [0.0] * len(passages)
+        by_campaign = defaultdict(list)
+        for row, passage in enumerate(passages):
+            by_campaign[cells[passage.cell].campaign_id].append(row)
+        for campaign_id in filter(self._campaigns.__contains__, by_campaign):
+            campaign, rows = self._campaigns[campaign_id], by_campaign[campaign_id]
+            self._open_factor(campaign_id, campaign, "conversions")
+            own = [
+                (c.arm_id, c.learns, c.in_holdout, passages[n])
+                for n in rows
+                for c in [cells[passages[n].cell]]
+            ]
+            for row, weight in zip(rows, campaign.weigh(ages_ms, own), strict=True):
+                weights[row] = weight
+        return weights
+
+    def recent_rate(self, source: Input, arm: ArmKey) -> RecentRate:
+        return self._campaigns[arm[0]].recent_rate(source, arm[1])
 
     def open(self, campaign_id: str, *arm_ids: str) -> Refusal | None:
         """With its spec's arms, if there is room for those and for `arm_ids` too."""
@@ -87,7 +145,8 @@ class CampaignRegistry:
 
     def remove(self, campaign_id: str) -> None:
         del self._campaigns[campaign_id]
-        self._cells.orphan(campaign_id)
+        for cells in self._cells.values():
+            cells.orphan(campaign_id)
         self._capacity.measure(campaign_id, None)
 
     def respecify(self, campaign_id: str, spec: Spec) -> None:
@@ -101,17 +160,18 @@ class CampaignRegistry:
                 raise ValueError(refusal.detail)
         forgotten = campaign.follow_spec(spec, self._seed_of(campaign_id))
         self._capacity.measure(campaign_id, campaign)
-        if forgotten.arms:
-            self._cells.retag(campaign_id, forgotten.arms, learns=False)
-        if forgotten.comparison:
-            self._cells.retag(campaign_id, in_holdout=None)
+        for cells in self._cells.values():
+            if forgotten.arms:
+                cells.retag(campaign_id, forgotten.arms, learns=False)
+            if forgotten.comparison:
+                cells.retag(campaign_id, in_holdout=None)
 
     def forget_unseen(self, campaign_id: str, now_ms: int) -> bool:
         """Of a campaign's idle arms and discovered levels. Returns whether any arm went."""
         campaign = self._campaigns[campaign_id]
         arms = campaign.forget_unseen(now_ms, self._config.limits.idle_time)
-        if arms:
-            self._cells.orphan(campaign_id, arms)
+        for cells in self._cells.values() if arms else ():
+            cells.orphan(campaign_id, arms)
         self._capacity.measure(campaign_id, campaign)
         return bool(arms)
 
@@ -124,23 +184,23 @@ class CampaignRegistry:
                 campaign.forget_rarest_levels(feature)
                 self._capacity.measure(campaign_id, campaign)
 
-    def disown_pending(self) -> None:
-        """No model is to learn from the impressions so far, or from their clicks."""
+    def disown_pending(self, source: Input) -> None:
+        """No model is to learn from that outcome's trials so far, or from what answers them."""
         for campaign_id in self._campaigns:
-            self._cells.retag(campaign_id, learns=False)
+            self._cells[source].retag(campaign_id, learns=False)
 
-    def release_cells(self, unused_since_ms: int, keep: set[int]) -> None:
-        self._cells.release(unused_since_ms, keep)
+    def release_cells(self, source: Input, unused_since_ms: int, keep: set[int]) -> None:
+        self._cells[source].release(unused_since_ms, keep)
 
-    def event_bytes(self, ids_by_cell: Counter[int]) -> Counter[str]:
+    def event_bytes(self, source: Input, ids_by_cell: Counter[int]) -> Counter[str]:
         """What each campaign's cells and ids take."""
         sizes: Counter[str] = Counter()
-        for number, (campaign_id, _, segment, *_) in self.cells.items():
+        for number, (campaign_id, _, segment, *_) in self.cells[source].items():
             sizes[campaign_id] += ID_BYTES * ids_by_cell[number] + cell_bytes(len(segment))
         return sizes
 
-    def stored_cells(self) -> format3.Cells:
-        return self._cells.stored()
+    def stored_cells(self) -> dict[str, format3.Cells]:
+        return {source: own.stored() for source, own in self._cells.items()}
 
     def pieces(self) -> Iterator[Piece]:
         def contents(campaign_id: str) -> format3.Part:
@@ -165,24 +225,15 @@ class CampaignRegistry:
             if refusal := self._discover(campaign_id, arm_id):
                 return refusal
             campaign = self._campaigns[campaign_id]
-        num_cells = self._cells.count_of(campaign_id)
-        segment = self._segment(campaign, impression, count)
+        segment = segment_of(campaign, impression, count, missing := self.missing_context)
         learns, in_holdout = campaign.count_impressions(arm_id, count, last_ms, impression.holdout)
         tags = learns, in_holdout, campaign.wait_ms
-        # Contexts give way long before impressions would have to. The busiest have a cell already.
-        is_tight = 2 * num_cells * cell_bytes(num_features=4) >= self._footprint.budget.free
-        if segment and is_tight and (campaign_id, arm_id, segment, *tags) not in self._cells:
-            self.missing_context.add(campaign_id, WHOLE_CONTEXT, "no_room", count)
+        if segment and self._is_tight(Input.CLICKS, (campaign_id, arm_id, segment, *tags)):
+            missing.add(campaign_id, WHOLE_CONTEXT, "no_room", count)
             segment = ()
         elif segment:
-            segment = self._add_levels(campaign_id, campaign, segment, count)
-            if campaign.encoder.numerics:
-                campaign.learn_scales(segment, count)
-        cell = campaign_id, arm_id, segment, *tags
-        number = self._cells.use(cell, last_ms)
-        is_new = self._cells.count_of(campaign_id) > num_cells
-        self._footprint.add_events(campaign_id, size + cell_bytes(len(segment)) if is_new else size)
-        return number
+            segment = admit_levels(campaign_id, campaign, segment, count, self._capacity, missing)
+        return self._use(Input.CLICKS, (campaign_id, arm_id, segment, *tags), count, last_ms)
 
     def _discover(self, campaign_id: str, arm_id: str) -> Refusal | None:
         if campaign := self._campaigns.get(campaign_id):
@@ -195,28 +246,27 @@ class CampaignRegistry:
             self._capacity.measure(campaign_id, campaign)
         return refusal
 
-    def _segment(self, campaign: Campaign, impression: Event, count: int) -> Segment:
-        encoder, context = campaign.encoder, impression.context or {}
-        if not ((context or encoder.times) and campaign.is_learning):
-            return ()
-        if context == NOT_A_MAP and campaign.spec.features:
-            self.missing_context.add(impression.campaign_id, WHOLE_CONTEXT, "wrong_type", count)
-        try:
-            return encoder.segment(context, impression.ts_ms)
-        except ValueError:
-            for name in encoder.unusable(context):
-                self.missing_context.add(impression.campaign_id, name, "wrong_type", count)
-            return encoder.known_segment(context, impression.ts_ms)
+    def _is_tight(self, source: Input, cell: format3.Cell) -> bool:
+        """Contexts give way long before events would have to. The busiest have a cell already."""
+        cells = self._cells[source]
+        size = 2 * cells.count_of(cell[0]) * cell_bytes(num_features=4)
+        return (
+            bool(cell[2])
+            and size * (1 + 3 * source.trails) >= self._footprint.budget.free
+            and cell not in cells
+        )
 
-    def _add_levels(
-        self, campaign_id: str, campaign: Campaign, segment: Segment, count: int
-    ) -> Segment:
-        """Returns the segment without the levels that cannot be added."""
-        for name, level in [(k, str(v)) for k, v in segment if campaign.encoder.is_new_level(k, v)]:
-            if cause := self._capacity.check_level(campaign_id, campaign, name, level):
-                self.missing_context.add(campaign_id, name, cause, count)
-                segment = tuple(value for value in segment if value[0] != name)
-            else:
-                campaign.add_level(name, level)
-                self._capacity.measure(campaign_id, campaign)
-        return segment
+    def _use(self, source: Input, cell: format3.Cell, count: int, last_ms: int) -> int:
+        """Returns its number, once that many ids are charged to its campaign."""
+        cells, (campaign_id, _, segment, *_) = self._cells[source], cell
+        size = count * ID_BYTES + (0 if cell in cells else cell_bytes(len(segment)))
+        self._footprint.add_events(source, campaign_id, size)
+        return cells.use(cell, last_ms)
+
+    def _open_factor(self, campaign_id: str, campaign: Campaign, name: Factor) -> None:
+        """One that its goal does not need is opened only if it fits."""
+        if not campaign.has_factor(name) and self._capacity.fits_factor(
+            campaign_id, campaign, name
+        ):
+            campaign.open_factor(name, self._seed_of(campaign_id))
+            self._capacity.measure(campaign_id, campaign)

@@ -36,7 +36,7 @@ class _InputTime:
 
 
 class EventTime:
-    """Every input paces it: the watermark is the time of the slowest."""
+    """The watermark is the time of the slowest input that paces it. One that trails has no say."""
 
     def __init__(
         self,
@@ -48,7 +48,8 @@ class EventTime:
         self.watermark_ms = stored.watermark_ms
         self._horizon_ms = stored.horizon_ms  # ids before it are forgotten
         self._by_input = {k: as_live(stored.inputs.get(k, {}), _InputTime) for k in cursors}
-        self._inputs, self._cursors = self._by_input.values(), cursors
+        self._pacing = {source: own for source, own in self._by_input.items() if not source.trails}
+        self._inputs, self._cursors = self._pacing.values(), cursors
         self._settings, self._rejections = settings, rejections
         self._wall_ms: int | None = None  # at the last look; files are read without one
         self._history: deque[tuple[int, int]] = deque()  # wall time, and the watermark then
@@ -66,7 +67,7 @@ class EventTime:
 
     @property
     def latest_ms(self) -> int:
-        """Of any event that has been admitted."""
+        """Of any impression or click that has been admitted."""
         return max(each.quarantine.trusted_ms for each in self._inputs)
 
     @property
@@ -80,12 +81,16 @@ class EventTime:
         return self._by_input[source].clock.longest_gap
 
     def runs_ahead(self, source: Input, other: Input) -> bool:
-        return self.time_of(source) > self.time_of(other) + LEAD_MS
+        """A trailing input is waited for only if the ids that it needs would be forgotten."""
+        lead_ms = self._settings.conversion_outage if other.trails else LEAD_MS
+        return self.time_of(source) > self.time_of(other) + lead_ms
 
     def admit(self, source: Input, events: EventBatch, has_room: bool) -> EventBatch:
         """The events, of these and of earlier ones, that are now fit to join."""
         own, skew_ms = self._by_input[source], self._settings.clock_skew
         own.quiet_since_ms = None
+        if source.trails:  # a wrong stamp moves nothing, and misses its window
+            return self._keep_time(source, Verdicts(events, []), has_room)
         verdicts = own.quarantine.screen(events, self._wall_ms or 0, skew_ms)
         return self._keep_time(source, verdicts, has_room)
 
@@ -120,12 +125,25 @@ class EventTime:
 
     def learning_time(self, wall_ms: int) -> int:
         """Prompt, unlike the watermark. Events that are still unread hold it back."""
-        clocks = [(self._cursors[source], own.clock) for source, own in self._by_input.items()]
+        clocks = [(self._cursors[source], own.clock) for source, own in self._pacing.items()]
         unread = [clock.time_ms for cursor, clock in clocks if not cursor.is_caught_up]
         unread += [clock.latest_ms or 0 for cursor, clock in clocks if cursor.is_blocked]
         suspects = [each.event.ts_ms for own in self._inputs for each in own.quarantine.suspects]
         time_ms = max(min(unread), self.watermark_ms) if unread else self._run_on(wall_ms)
         return min(time_ms, wall_ms, *suspects)
+
+    def trailing_time(self, source: Input, learning_ms: int) -> int:
+        """Its own learning time, which is all that its unread records hold back."""
+        if not (cursor := self._cursors.get(source)):
+            return learning_ms
+        clock = self._by_input[source].clock
+        if cursor.is_blocked or not cursor.is_caught_up:
+            return max(
+                min(clock.time_ms, learning_ms), learning_ms - self._settings.conversion_outage
+            )
+        # Conversions go on for days after the last impression.
+        is_all_read = all(own.is_caught_up for own in self._cursors.values())
+        return max(learning_ms, min(clock.latest_ms or 0, self._wall_ms or 0) * is_all_read)
 
     def pass_idle_inputs(self, wall_ms: int, has_room: bool) -> None:
         """Call after each look. An idle input vouches only for what was read before that look.
@@ -154,7 +172,10 @@ class EventTime:
         if len(history) > 2 * _SAMPLES:  # an input is behind; the older ones would go first
             history.popleft()
         # To have caught up is to have read all that had come by the last look.
-        if all(own.is_caught_up for own in self._cursors.values()) and self._wall_ms is not None:
+        if (
+            all(self._cursors[each].is_caught_up for each in self._pacing)
+            and self._wall_ms is not None
+        ):
             while history and history[0][0] <= self._wall_ms - lateness_ms:
                 self._settled_ms = history.popleft()[1]
 
@@ -179,13 +200,14 @@ class EventTime:
             return events
         # One vote for each record, so that one large batch from a wrong clock cannot move time.
         own.clock.observe(events.ts_ms[events.opens_record()], wall_ms)
-        self.watermark_ms = max(self.watermark_ms, min(map(self.time_of, self._by_input)))
-        is_late = events.ts_ms < self._horizon_ms
+        if not source.trails:
+            self.watermark_ms = max(self.watermark_ms, min(map(self.time_of, self._pacing)))
+        is_late = events.ts_ms < (horizon_ms := self._settings.horizon_of(source, self._horizon_ms))
         # An id stays until its time comes, so those from far ahead could fill the memory for good.
         is_early = events.ts_ms > (MAX_TS_MS if has_room else wall_ms + self._settings.clock_skew)
         late = INPUT_KINDS[source].late
         for event in events[is_late]:
-            self._refuse(source, event, late, f"before the oldest id kept, {self._horizon_ms}")
+            self._refuse(source, event, late, f"before the oldest id kept, {horizon_ms}")
         for event in events[is_early]:
             self._refuse(source, event, Reason.FUTURE_TIMESTAMP, "ahead of the worker's clock")
         return events[~(is_late | is_early)]

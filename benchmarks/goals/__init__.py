@@ -1,0 +1,1 @@
+"""Conversions and value, beside tuned peers: `make benchmark-goals`."""

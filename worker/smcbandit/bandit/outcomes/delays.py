@@ -1,0 +1,185 @@
+"""How long each arm's conversions take: "Delays" in docs/goal-model.md.
+
+A click passes through stages of age. The log of an arm's conversions a click in each stage is the
+campaign's, plus the arm's own. Both are smooth in age, so early stages speak of later ones.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from smcbandit.arrays import Floats, Ints, grown
+from smcbandit.bandit.outcomes.profiles import Sampling
+from smcbandit.wire.durations import DAY_MS
+
+USUAL_RATE = 0.05  # conversions a click
+_LEVEL_SD, _SHAPE_SD, _ARM_SD = 2.0, 2.5, 0.5
+_SMOOTH_OVER = 16.0  # in the log of age
+# How far an arm's curve may lie from the campaign's, and how likely each is beforehand.
+_SPREADS, _SPREAD_PRIOR = np.array([0.05, 0.25, 0.9, 3.0]), np.array([0.55, 0.25, 0.15, 0.05])
+_HALF_LIFE_MS = 14 * DAY_MS
+_NOTABLE = 0.03  # of the conversions so far; fewer new ones, seen or expected, bring no refit
+_POOLED_CONVERSIONS = 4.0  # an arm with fewer is known mostly through the others
+_MOST_ITERATIONS, _CLOSE_ENOUGH, _LONGEST_STEP = 40, 0.05, 2.0
+
+
+class _Fit(NamedTuple):
+    """Laplace's approximation, under each spread."""
+
+    steps: tuple[Floats, Floats]  # Newton's, for `shared` and `own`
+    shared_precision: Floats  # (spreads, stages, stages)
+    own_covariance: Floats  # (spreads, arms, stages, stages), given the shared
+    expected: Floats  # (spreads, arms, stages)
+    chances: Floats  # (spreads,)
+
+
+@dataclass(eq=False)
+class ArmDelays:
+    ages_ms: Ints  # (stages,): where each ends
+    counts: Floats  # (arms, stages, 2): the clicks that have passed it, and their conversions in it
+    shared: Floats  # (spreads, stages): the modes of the last fit, as gaps from the prior's mean
+    own: Floats  # (spreads, arms, stages)
+    log_rates: Floats  # (1 + arms, stages), over the spreads; first a new arm's
+    unfitted: float = 0.0
+    as_of_ms: int = 0
+
+    @classmethod
+    def empty(cls, ages_ms: Ints, num_arms: int = 0) -> Self:
+        shape = len(_SPREADS), num_arms, len(ages_ms)
+        log_rates = np.tile(_prior_mean(ages_ms), (1 + num_arms, 1))
+        return cls(
+            ages_ms, np.zeros((*shape[1:], 2)), np.zeros(shape[::2]), np.zeros(shape), log_rates
+        )
+
+    @property
+    def curves(self) -> Floats:
+        """(arms, stages): the share of an arm's conversions that comes in each stage."""
+        curves: Floats = softmax(self.log_rates[1:], axis=1)
+        return curves
+
+    def add_arm(self) -> None:
+        self.counts, self.own = grown(self.counts), grown(self.own, axis=1)
+        self.log_rates = np.vstack([self.log_rates, self.log_rates[0]])
+
+    def remove_arm(self, arm: int) -> None:
+        self.counts, self.own = np.delete(self.counts, arm, 0), np.delete(self.own, arm, 1)
+        self.log_rates = np.delete(self.log_rates, 1 + arm, 0)
+
+    def observe(self, arms: Ints, stages: Ints, counts: Floats) -> Floats:
+        """`counts` is (counts, 2), as above. Returns the exposure of one click of each."""
+        np.add.at(self.counts, (arms, stages), counts)
+        expected = counts[:, 0] @ np.exp(self.log_rates[1 + arms, stages])
+        self.unfitted += max(float(expected), float(counts[:, 1].sum()))
+        return self.curves[arms, stages]
+
+    def restage(self, ages_ms: Ints) -> Floats:
+        """For another window. Returns what `refit` does."""
+        before, kept = self._exposure(self.curves), min(len(ages_ms), len(self.ages_ms))
+        counts, as_of_ms = self.counts, self.as_of_ms
+        vars(self).update(vars(self.empty(ages_ms, len(counts))))
+        self.counts[:, :kept], self.as_of_ms = counts[:, :kept], as_of_ms
+        self._solve()
+        return np.log(before / self._exposure(self.curves))
+
+    def refit(self, now_ms: int) -> Floats:
+        """Returns what the new curves add to the log of each arm's measured rate."""
+        if self.unfitted <= _NOTABLE * (1 + self.counts[:, :, 1].sum()) or len(self.ages_ms) == 1:
+            return np.zeros(len(self.counts))
+        if self.as_of_ms:
+            self.counts *= 0.5 ** (max(now_ms - self.as_of_ms, 0) / _HALF_LIFE_MS)
+        before, self.as_of_ms, self.unfitted = self.curves, max(now_ms, self.as_of_ms), 0.0
+        self._solve()
+        return np.log(self._exposure(before) / self._exposure(self.curves))
+
+    def draw(self, sampling: Sampling) -> tuple[Floats, Floats]:
+        """Curves, (arms, stages, draws), and what each would multiply its arm's rate by."""
+        fit, (num_arms, num_stages, _) = self._approximate(), self.counts.shape
+        noise, modes = sampling.noise(1 + num_arms, num_stages), self._modes()
+        ends = 2 * np.rint(fit.chances.cumsum() * sampling.count / 2).astype(np.int64)
+        parts = []
+        for spread, own in enumerate(np.split(noise, ends[:-1], axis=2)):
+            if own.size:
+                covariance, root = (
+                    fit.own_covariance[spread],
+                    np.linalg.cholesky(fit.shared_precision[spread]),
+                )
+                shared = np.linalg.inv(root.T) @ own[0]
+                gaps = shared - covariance @ (fit.expected[spread, :, :, None] * shared)
+                parts.append(
+                    modes[spread, :, :, None] + gaps + np.linalg.cholesky(covariance) @ own[1:]
+                )
+        curves = np.exp(np.concatenate(parts, axis=2))
+        curves /= curves.sum(axis=1, keepdims=True)
+        return curves, self._exposure(self.curves)[:, None] / self._exposure(curves)
+
+    def _exposure(self, curves: Floats) -> Floats:
+        """Of each arm, by `curves` that are (arms, stages) or (arms, stages, draws)."""
+        clicks, conversions = self.counts[:, :, 0], self.counts[:, :, 1].sum()
+        pooled = clicks.sum(axis=0) * _POOLED_CONVERSIONS / (conversions + _POOLED_CONVERSIONS)
+        exposure: Floats = np.einsum("as,as...->a...", clicks + pooled + 1e-9, curves)
+        return exposure
+
+    def _modes(self) -> Floats:
+        return _prior_mean(self.ages_ms) + self.shared[:, None] + self.own
+
+    def _solve(self) -> None:
+        for _ in range(_MOST_ITERATIONS):
+            fit = self._approximate()
+            shared, own = fit.steps
+            longest = np.abs(shared[:, None] + own).max(axis=(1, 2), initial=0.0)
+            kept = _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)
+            self.shared = self.shared + kept[:, None] * shared
+            self.own = self.own + kept[:, None, None] * own
+            if longest.max() < _CLOSE_ENOUGH:
+                break
+        newcomer = _prior_mean(self.ages_ms) + fit.chances @ self.shared
+        self.log_rates = np.vstack([newcomer, np.tensordot(fit.chances, self._modes(), 1)])
+
+    def _approximate(self) -> _Fit:
+        """The arms are independent given the shared part, so each is eliminated apart."""
+        shared_prior, own_prior = _prior_precisions(tuple(self.ages_ms.tolist()))
+        modes, (clicks, seen) = self._modes(), self.counts.transpose(2, 0, 1)
+        expected = clicks * np.exp(modes)
+        shared_pull, own_pull = self.shared @ shared_prior, self.own @ own_prior
+        precision = own_prior[:, None] + expected[..., None] * np.eye(len(self.ages_ms))
+        covariance = np.linalg.inv(precision)
+        coupling = covariance * expected[:, :, None]
+        alone = np.einsum("gast,gat->gas", covariance, seen - expected - own_pull)
+        shared_precision = shared_prior + own_prior @ coupling.sum(axis=1)
+        slope = (seen - expected - expected * alone).sum(axis=1) - shared_pull
+        step = np.linalg.solve(shared_precision, slope[..., None])[..., 0]
+
+        evidence = (seen * modes - expected - self.own * own_pull / 2).sum(axis=(1, 2))
+        evidence -= (self.shared * shared_pull).sum(axis=1) / 2
+        widths = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(own_prior)[1][:, None]
+        evidence -= (widths.sum(axis=1) + np.linalg.slogdet(shared_precision)[1]) / 2
+        steps = step, alone - np.einsum("gast,gt->gas", coupling, step)
+        chances = softmax(np.log(_SPREAD_PRIOR) + evidence)
+        return _Fit(steps, shared_precision, covariance, expected, chances)
+
+
+def _widths(ages_ms: Ints) -> Floats:
+    """Of the stages, in the log of age."""
+    return np.diff(np.log(ages_ms), prepend=np.log(ages_ms[0]) - 1)
+
+
+def _prior_mean(ages_ms: Ints) -> Floats:
+    """As many conversions in each factor of age: over a week, half in the first half hour."""
+    logs: Floats = np.log(USUAL_RATE * (widths := _widths(ages_ms)) / widths.sum())
+    return logs
+
+
+@lru_cache(4)
+def _prior_precisions(ages_ms: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Of the shared part, and of an arm's own under each spread. What a spread takes from one stage
+    it gives to others, so an arm with few early conversions may be slow rather than bad."""
+    widths = _widths(np.array(ages_ms))
+    middles = np.log(ages_ms) - widths / 2
+    smooth = np.exp(-np.abs(middles - middles[:, None]) / _SMOOTH_OVER) + 0.01 * np.eye(len(widths))
+    centring = np.eye(len(widths)) - widths / widths.sum()
+    own = _ARM_SD**2 + _SPREADS[:, None, None] ** 2 * (centring @ smooth @ centring.T)
+    shared: Floats = np.linalg.inv(_LEVEL_SD**2 + _SHAPE_SD**2 * smooth).astype(np.float64)
+    return shared, np.linalg.inv(own)

@@ -1,0 +1,59 @@
+"""How much of each group's worth has come so far, which the lift must allow for.
+
+The holdout has another mix of arms. If those arms' buyers are slower, it looks worse than it is.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from smcbandit.arrays import Floats
+from smcbandit.bandit.outcomes.factors import ClickWorth
+
+MOST_STAGES = 40
+
+
+class Passage(NamedTuple):
+    """Clicks that have passed a stage of age, and the conversions that they had in it."""
+
+    cell: int
+    stage: int
+    clicks: float
+    conversions: int
+
+
+class Outlook(NamedTuple):
+    """What the conversions on their way will multiply the groups' ratio by, with a 95% interval."""
+
+    estimate: float = 1.0
+    low: float = 1.0
+    high: float = 1.0
+
+
+@dataclass
+class Maturity:
+    # By arm, (2, stages): the clicks that have passed each, outside the holdout and inside.
+    passed: dict[str, Floats] = field(default_factory=dict)
+
+    def add(self, arm_id: str, in_holdout: bool, passage: Passage) -> None:
+        if arm_id not in self.passed:
+            self.passed[arm_id] = np.zeros((2, MOST_STAGES))
+        self.passed[arm_id][int(in_holdout), passage.stage] += passage.clicks
+
+    def outlook(self, arms: list[str], worth: ClickWorth) -> Outlook:
+        if (by_stage := worth.by_stage) is None:
+            return Outlook()
+        nothing = np.zeros((2, MOST_STAGES))
+        passed = np.array([self.passed.get(name, nothing) for name in arms])[
+            :, :, : by_stage.shape[1]
+        ]
+        clicks = passed[:, :, :1]
+        if not clicks.sum(axis=0).all():
+            return Outlook()
+        # Those that are in a stage are halfway through it.
+        to_come = clicks - (passed + np.concatenate([clicks, passed[:, :, :-1]], axis=2)) / 2
+        whole = clicks[:, :, 0].T @ worth.whole.plain
+        come = 1 - np.tensordot(to_come, by_stage, axes=([0, 2], [0, 1])) / whole
+        outside, inside = come.clip(min=1e-9)
+        return Outlook(*np.quantile(inside / outside, (0.5, 0.025, 0.975)).tolist())

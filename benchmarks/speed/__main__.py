@@ -12,6 +12,7 @@ from local_broker import free_port, local_broker
 
 _PARTS = {
     "throughput": throughput.throughput,
+    "conversions": throughput.conversions,
     "model": model.model,
     "latency": latency.latency,
     "wide": wide.wide,

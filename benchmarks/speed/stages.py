@@ -103,7 +103,7 @@ class Running(ExitStack):
     def counted(self) -> int:
         drafts = (own.draft for each in self.stats() for own in each.campaigns.values())
         arms = (arm for draft in drafts for arm in draft.arms.values())
-        return sum(arm.impressions + arm.clicks for arm in arms)
+        return sum(arm.impressions + arm.clicks + arm.conversions for arm in arms)
 
 
 def work(settings: Settings, together: Barrier) -> Usage:

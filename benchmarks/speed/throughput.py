@@ -9,6 +9,7 @@ from benchmarks.speed.site import Bench, Site, open_site
 from benchmarks.speed.stages import Usage, apart, poll_only, route_off, work_off
 from benchmarks.speed.traffic import FEATURES, Traffic
 from smcbandit.cli.options import wall_ms
+from smcbandit.service.config.settings import OptionalEventTopic
 from smcbandit.wire.spec import parse_spec
 
 Row = tuple[str, str]
@@ -54,6 +55,22 @@ def throughput(bench: Bench) -> Iterator[Row]:
         ratios = [a / b for a, b in zip(own, rates["Bare polling loop"], strict=True)]
         spread = f"{median(ratios):.2f} of the bare loop ({min(ratios):.2f}-{max(ratios):.2f})"
         yield name, f"{median(own):,.0f} events a CPU second; {spread}"
+
+
+def conversions(bench: Bench) -> Iterator[Row]:
+    """The same impressions and clicks, with the input off and on."""
+    seconds, spec = bench.sized(20), parse_spec({"goal": "value"})
+    selling = {"conversions": OptionalEventTopic("conversions"), "default_spec": spec}
+    for name, per_second, per_record in [("One event", 50_000, 1), ("100 events", 200_000, 100)]:
+        for is_on in (False, True):
+            traffic = Traffic(per_second=per_second, per_record=per_record, with_conversions=is_on)
+            with open_site(bench, 6, **selling if is_on else {}) as site:
+                events = backlog(site, traffic, seconds)
+                rates = [
+                    rate(work_off(site.new_group(), events)) for _ in range(bench.sized(_ROUNDS))
+                ]
+            how = "the goal of value" if is_on else "the input off"
+            yield f"{name} a record, with {how}", f"{median(rates):,.0f} events a CPU second"
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from smcbandit.wire.events import Click, Impression
+from smcbandit.wire.events import Click, Conversion, Impression
 from smcbandit.wire.inputs import Input
 
 _MEDIAN_DELAY_MS, _DELAY_LOG_SD = 5000, 1.0
@@ -53,6 +53,7 @@ class Traffic:
     per_second: int = 50_000
     per_record: int = 1  # impressions; clicks are too rare to be batched as much
     with_context: bool = False
+    with_conversions: bool = False  # every tenth click buys at once
     prefix: str = "campaign"
     seed: int = 0
 
@@ -68,7 +69,14 @@ class Traffic:
         for from_ms in range(start_ms, end_ms, 1000):
             to_ms = min(from_ms + 1000, end_ms)
             yield from self._impressions(from_ms, to_ms)
-            yield from pack_clicks(self._clicks.until(to_ms), self.per_record)
+            clicks = list(self._clicks.until(to_ms))
+            yield from pack_clicks(iter(clicks), self.per_record)
+            yield from map(self._sale, clicks[::10] if self.with_conversions else ())
+
+    def _sale(self, click: Click) -> Packet:
+        ids, ts_ms = (click.impression_id, str(click.campaign_id)), int(click.ts_ms or 0)
+        sale = Conversion(*ids, ts_ms, self._rng.lognormal(3), conversion_id=1)
+        return Packet(Input.CONVERSIONS, ids[1], ts_ms, msgspec.msgpack.encode(sale), 1)
 
     def _impressions(self, start_ms: int, end_ms: int) -> Iterator[Packet]:
         rng, size = self._rng, self.per_record

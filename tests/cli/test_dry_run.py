@@ -36,7 +36,19 @@ def totals(result):
 def test_prints_the_contracts_json(dry_run):
     result = dry_run([impression(1), impression(2), impression(2)], [click(1), click(9)], "--json")
     assert json.loads(result.stdout) == {
-        "campaigns": {"c": {"arms": {"a": {"impressions": 2, "clicks": 1, "share": 1.0}}}},
+        "campaigns": {
+            "c": {
+                "arms": {
+                    "a": {
+                        "impressions": 2,
+                        "clicks": 1,
+                        "conversions": 0,
+                        "value": 1.0,
+                        "share": 1.0,
+                    }
+                }
+            }
+        },
         "rejected": {"duplicate_impression": 1, "orphan_click": 1},
     }
 
@@ -92,7 +104,7 @@ def test_what_the_counts_would_hide_is_said(dry_run, tmp_path):
     assert "feature 'age'" not in notes
     assert "'typo' has a spec, but no impression" in notes
     crowded = "--set", "limits.pending_impressions=1000"
-    assert "sort both files" in dry_run([*IMPRESSIONS, impression("late")], CLICKS, *crowded).stderr
+    assert "sort each file" in dry_run([*IMPRESSIONS, impression("late")], CLICKS, *crowded).stderr
     assert "for 364 days" in dry_run([*IMPRESSIONS, impression("x", 365 * 24 * HOUR)], []).stderr
 
 

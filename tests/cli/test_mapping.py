@@ -159,3 +159,42 @@ def test_the_avro_example(decode, tmp_path, monkeypatch):
         assert [refusal.reason for refusal in decode(settings, bad)] == ["undecodable"]
     with pytest.raises(ValueError, match=r"cannot load clicks\.decoder 'avro_event:decode'"):
         decode(settings.replace("avro_events", "avro_event"), framed)
+
+
+@pytest.mark.parametrize(
+    ("where", "wanted"),
+    [
+        ("read.seconds = {min = 15}", [15, 15.5, "20", 90]),
+        ('"read.seconds" = {min = 0.5, max = 20}', [1, 14.9, 15, 15.5, "20"]),
+    ],
+)
+def test_where_compares_numbers(decode, where, wanted):
+    dwells = [1, 14.9, 15, 15.5, "20", 90, None, True, "long", [20]]
+    reads = [
+        {"impression_id": str(own), "campaign_id": "c", "read": {"seconds": own}} for own in dwells
+    ]
+    found = decode(f"where = {{{where}}}", reads, Input.CONVERSIONS)
+    assert [each.impression_id for each in found] == list(map(str, wanted))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "said"),
+    [("min = 2, max = 1", "above `max`"), ("min = 1, mx = 2", "'conversions.where.n.max'")],
+)
+def test_bounds_that_cannot_be_meant_are_refused(decode, bounds, said):
+    with pytest.raises(ValueError, match=said):
+        decode(f"where = {{n = {{{bounds}}}}}", [], Input.CONVERSIONS)
+
+
+def test_a_value_and_an_order_id_are_mapped(decode):
+    fields = 'fields = {value = "order.total", conversion_id = "order.id"}'
+    orders = [{"id": 7, "total": total} for total in (0, "19.90", None, "free", "inf", -5)]
+    sales = [{"impression_id": 1, "campaign_id": "c", "order": order} for order in orders]
+    found = decode(fields, sales, Input.CONVERSIONS)
+    assert [(each.value, each.conversion_id) for each in found[:3]] == [
+        (0, 7),
+        (19.9, 7),
+        (None, 7),
+    ]
+    assert [each.reason for each in found[3:]] == ["bad_value"] * 3
+    assert [type(each) for each in decode(fields, sales)] == [Click] * 6

@@ -12,7 +12,7 @@ from tests.support.decisions import decision, offline_client
 
 def records(client, wire_format):
     buffer, decode = client._background().buffer, {"json": json.loads, "msgpack": msgpack.unpackb}
-    events = buffer.take("impressions") + buffer.take("clicks")
+    events = buffer.take("impressions") + buffer.take("clicks") + buffer.take("conversions")
     waiting = [record_of(batch, wire_format) for batch in batches(events)]
     return [(each.topic, each.key, decode[wire_format](each.value)) for each in waiting]
 
@@ -67,7 +67,7 @@ def test_a_full_buffer_and_an_unsendable_event_are_counted_and_never_raise(monke
     assert full.waiting_events + full.dropped_events == 1002
 
     buffer = client._background().buffer
-    buffer.acknowledge(buffer.take("clicks"))
+    buffer.acknowledge(buffer.take("clicks") + buffer.take("conversions"))
     client.log_click("c", "room again")
     assert client.stats()[2:5] == (full.waiting_events, 1, full.dropped_events)
 
@@ -88,13 +88,13 @@ def test_events_that_failed_hold_back_no_other_and_then_go_in_order(monkeypatch)
     buffer = client._background().buffer
     for number, campaign in enumerate("xyxy"):
         client.log_click(campaign, number)
-    buffer.park(buffer.take("clicks"))
+    buffer.park(buffer.take("clicks") + buffer.take("conversions"))
     for number, campaign in enumerate("xz", start=4):
         client.log_click(campaign, number)
     flush = buffer.begin_flush()
     for number in range(6, 20):
         client.log_click("z", number)
-    healthy = buffer.take("clicks")
+    healthy = buffer.take("clicks") + buffer.take("conversions")
     assert ids(healthy) == list(map(str, range(5, 20)))
     buffer.acknowledge(healthy)
     assert not buffer.has_flushed(flush)  # though more were sent than it waits for
@@ -102,7 +102,7 @@ def test_events_that_failed_hold_back_no_other_and_then_go_in_order(monkeypatch)
     first, second = buffer.take_parked("clicks")
     buffer.park([second])
     buffer.acknowledge([first])
-    rest = buffer.take("clicks")
+    rest = buffer.take("clicks") + buffer.take("conversions")
     assert ids(rest) == ["1", "2", "3", "4"]
     client.log_click("z", "after the flush")
     for event in rest:
@@ -114,8 +114,24 @@ def test_events_that_cannot_be_written_leave_room_for_the_rest(monkeypatch):
     client = offline_client(monkeypatch, buffer_bytes=100_000)
     buffer = client._background().buffer
     client.log_click("c", "first")
-    buffer.park(buffer.take("clicks"))
+    buffer.park(buffer.take("clicks") + buffer.take("conversions"))
     for number in range(1000):
         client.log_click("c", number)
     client.log_impression(client.choose("c", eligible=["a"]), "kept")
     assert ids(buffer.take("impressions")) == ["kept"]
+
+
+def test_conversions_and_values_are_logged_and_a_bad_value_is_refused(monkeypatch):
+    client = offline_client(monkeypatch)
+    client.log_click("c", 1, value=np.float32(0.25))
+    client.log_conversion("c", 1)
+    client.log_conversion("c", 1, Decimal("19.99"), conversion_id=0)
+    for bad in (-1, float("inf"), Decimal("NaN"), "3"):
+        with pytest.raises(ValueError, match="`value` must be a number"):
+            client.log_conversion("c", 1, bad)
+    (_, _, [clicked]), (topic, key, bought) = records(client, "msgpack")
+    assert (clicked["value"], topic, key) == (0.25, "conversions", b"c")
+    assert [(e.get("value"), e.get("conversion_id")) for e in bought] == [
+        (None, None),
+        (19.99, "0"),
+    ]

@@ -1,16 +1,19 @@
 """Judges a run from its topics alone, with none of the worker's code."""
 
 import json
-from collections import Counter
+import operator
+from collections import Counter, defaultdict
 
 import msgpack
+
+TOTALS = "impressions", "clicks", "conversions", "total_value"
 
 
 class BrokenPromiseError(AssertionError):
     pass
 
 
-def naive_count(impression_records, click_records, deletions):
+def naive_count(impression_records, click_records, conversion_records, deletions):
     """`deletions` has the times at which each campaign was deleted."""
 
     def events(records):
@@ -18,18 +21,33 @@ def naive_count(impression_records, click_records, deletions):
         return [event for value in decoded for event in (value if type(value) is list else [value])]
 
     arms = {
-        (e["campaign_id"], e["impression_id"]): e["arm_id"]
+        key_of(e): e["arm_id"]
         for e in events(impression_records)
         if e["ts_ms"] >= max(deletions[e["campaign_id"]], default=0)
     }
-    clicked = {(e["campaign_id"], e["impression_id"]) for e in events(click_records)} & arms.keys()
-    shown, clicks = (Counter((key[0], arms[key]) for key in keys) for keys in (arms, clicked))
-    return {cell: (shown[cell], clicks[cell]) for cell in shown}
+    clicked = {key_of(e): e.get("value", 1.0) for e in events(click_records) if key_of(e) in arms}
+    bought = {
+        (key_of(e), e.get("conversion_id")): e["value"]
+        for e in events(conversion_records)
+        if key_of(e) in clicked
+    }
+    totals = defaultdict(lambda: [0] * len(TOTALS))
+    for column, found in enumerate(
+        [[(key, 0) for key in arms], clicked.items(), [(key, v) for (key, _), v in bought.items()]]
+    ):
+        for key, value in found:
+            totals[key[0], arms[key]][column] += 1
+            totals[key[0], arms[key]][-1] += value
+    return {cell: tuple(own) for cell, own in totals.items()}
+
+
+def key_of(event):
+    return event["campaign_id"], event["impression_id"]
 
 
 def totals_in(decisions):
     return {
-        (decision["campaign_id"], name): (arm["impressions"], arm["clicks"])
+        (decision["campaign_id"], name): tuple(arm[total] for total in TOTALS)
         for decision in decisions
         for name, arm in decision["arms"].items()
     }
@@ -69,10 +87,10 @@ class Checker:
         self._ranks[campaign] = rank(decision)
         self.ruling[campaign], totals = decision, totals_in([decision])
         for cell, known in self._known.items():
-            now = totals.get(cell, (0, 0))
+            now = totals.get(cell, (0,) * len(TOTALS))
             # An arm's name ends in the number of deletions before it.
             is_kept = cell[0] == campaign and cell[1][1:] == str(self._deletions[campaign])
-            if is_kept and (now[0] < known[0] or now[1] < known[1]):
+            if is_kept and any(map(operator.lt, now, known)):
                 raise BrokenPromiseError(f"the client went back from {known} to {now} for {cell}")
         # What an owner had in flight when the next one claimed, that one cannot know of.
         if decision["epoch"] >= self._claimed.get(partition, 0):

@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 
-from smcbandit.service.config.settings import Settings
 from smcbandit.transport.connection import BrokerError
 from smcbandit.transport.offsets import LeaderlessError
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.wire.records import Batch, PlainRecord, Progress
 
-INPUTS = tuple(Settings().inputs)  # each is also its topic's name
-
 
 class Cluster:
-    def __init__(self, partitions, clock, on_append):
+    def __init__(self, partitions, clock, on_append, inputs=()):
+        self.inputs = tuple(inputs)  # each is also its topic's name
         self.partitions, self._clock, self._on_append = partitions, clock, on_append
         self.logs, self.ends = defaultdict(list), defaultdict(int)
         self.is_down, self.leaderless = False, set()  # of topics and partitions
@@ -61,7 +59,7 @@ class Port:
             raise LeaderlessError(leaderless)
 
     def _inputs(self, partition):
-        return [(topic, partition) for topic in INPUTS]
+        return [(topic, partition) for topic in self._cluster.inputs if not topic.trails]
 
     def deliver(self):
         while self._unsent:
@@ -82,7 +80,9 @@ class Port:
             self._cluster.set_membership(self, True)
             self.settled, self._running = False, set()
         batches = []
-        running = sorted(self._running, key=lambda own: (own[0], INPUTS.index(own[1])))
+        running = sorted(
+            self._running, key=lambda own: (own[0], self._cluster.inputs.index(own[1]))
+        )
         for partition, source in (running[n] for n in self._rng.permutation(len(running))):
             if (source, partition) in self._cluster.leaderless:
                 continue
@@ -99,7 +99,7 @@ class Port:
         return self._cluster.share_of(self)
 
     def partition_counts(self):
-        return dict.fromkeys(INPUTS, self._cluster.partitions)
+        return dict.fromkeys(self._cluster.inputs, self._cluster.partitions)
 
     def committed(self, partition):
         self._call()
@@ -108,12 +108,13 @@ class Port:
     def offsets_at(self, partition, ts_ms):
         self._call(*self._inputs(partition))
         return {
-            t: sum(r.timestamp < ts_ms for r in self._cluster.logs[t, partition]) for t in INPUTS
+            t: sum(r.timestamp < ts_ms for r in self._cluster.logs[t, partition])
+            for t in self._cluster.inputs
         }
 
     def seek(self, partition, offsets):
         self._call(*self._inputs(partition))
-        self._positions |= {(partition, source): offsets[source] for source in INPUTS}
+        self._positions |= {(partition, source): offsets[source] for source in self._cluster.inputs}
         return dict(offsets)
 
     def set_paused(self, partition, source, paused):
@@ -125,7 +126,8 @@ class Port:
         return {
             partition: {
                 k: Progress(self._positions.get((partition, k), 0), *[ends[k, partition]] * 2)
-                for k in INPUTS
+                for k in self._cluster.inputs
+                if (k, partition) not in self._cluster.leaderless
             }
             for partition in partitions
             if self._cluster.leaderless.isdisjoint(self._inputs(partition))

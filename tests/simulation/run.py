@@ -12,9 +12,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
 from smcbandit.checkpoint.reading import load, summarise
-from smcbandit.service.config.settings import Settings
+from smcbandit.service.config.settings import OptionalEventTopic, Settings
 from smcbandit.service.runtime.worker import Worker
 from smcbandit.service.storage import state_log
 from smcbandit.service.storage.disk import DiskCheckpoints
@@ -25,29 +26,35 @@ from smcbandit.stream.join import id_table
 from smcbandit.stream.task import PartitionTask
 from smcbandit.transport.connection import BrokerError
 from smcbandit.wire.durations import Duration
+from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
 from tests.simulation.checker import BrokenPromiseError, Checker, naive_count
-from tests.simulation.cluster import INPUTS, Cluster, Port
+from tests.simulation.cluster import Cluster, Port
 from tests.simulation.users import AdServers, Operator
 from tests.support.events import SECOND, T0
 from tests.support.sameness import differences
 
-PARTITIONS, TOPICS = 2, (*INPUTS, "decisions", "smcbandit-state")
+PARTITIONS = 2
 STEP_MS, STORMY_STEPS, CALM_STEPS = 15 * SECOND, 45, 12
 SETTINGS = Settings(
     start_from="beginning",
-    join=JoinSettings(window=Duration.parse("2m"), lateness=Duration.parse("1m")),
+    join=JoinSettings(
+        window=Duration.parse("2m"),
+        lateness=Duration.parse("1m"),
+        conversion_window=Duration.parse("5m"),
+    ),
     default_spec=Spec(particles=16),
 )
+SELLING = replace(SETTINGS, conversions=OptionalEventTopic("conversions"))  # for the odd seeds
 
 
 class Killed(BaseException):
     pass
 
 
-def checked(take_checkpoint):
+def checked(take_checkpoint, settings):
     """Every checkpoint, with the parts that it uses again, must restore to the live state."""
-    written, config = {}, SETTINGS.task_config(0, 1)
+    written, config = {}, settings.task_config(0, 1)
 
     def checkpoint(task, stored):
         taken = take_checkpoint(task, stored)
@@ -66,16 +73,20 @@ class Process:
         self.port = Port(simulation.cluster, simulation.rng, lambda: simulation.fault(self))
         layout, disk = Layout(PARTITIONS, {}), DiskCheckpoints(folder, "g")
         self.worker = Worker(
-            SETTINGS, layout, self.port, self.port, disk, lambda: simulation.now_ms
+            simulation.settings, layout, self.port, self.port, disk, lambda: simulation.now_ms
         )
 
 
 class Simulation:
     def __init__(self, seed, root):
         self.rng, self.root = np.random.default_rng(seed), root
+        self.settings = SELLING if seed % 2 else SETTINGS
+        self.topics = *self.settings.inputs, "decisions", "smcbandit-state"
         self.now_ms, self.step_number = T0, 0
         self.checker, self.faults = Checker(), Counter()
-        self.cluster = Cluster(PARTITIONS, lambda: self.now_ms, self.checker.observe)
+        self.cluster = Cluster(
+            PARTITIONS, lambda: self.now_ms, self.checker.observe, self.settings.inputs
+        )
         self.processes, self.running, self.full_disks = [], None, set()
         self.servers = AdServers(self.cluster, self.rng, self.happens)
         self.operator = Operator(self.cluster, self.rng, self.happens)
@@ -86,14 +97,16 @@ class Simulation:
         with (
             patch.object(os, "fsync", self.fsync),
             patch.object(state_log, "CHUNK_BYTES", 12_000),
-            patch.object(PartitionTask, "checkpoint", checked(PartitionTask.checkpoint)),
+            patch.object(
+                PartitionTask, "checkpoint", checked(PartitionTask.checkpoint, self.settings)
+            ),
             patch.object(id_table, "BLOCK_ROWS", 32),
         ):
             while self.step_number < STORMY_STEPS + CALM_STEPS:
                 self.step()
             self.settle()
         self.cluster.compact("decisions")
-        expected = naive_count(*map(self.cluster.records, INPUTS), self.operator.deletions)
+        expected = naive_count(*map(self.cluster.records, Input), self.operator.deletions)
         self.checker.conclude(expected, self.cluster.records("decisions"))
         self.checker.check_terms(self.operator.terms_of)
         self.check_the_mirror_is_tidy()
@@ -188,7 +201,7 @@ class Simulation:
             self.cluster.is_down, self.back_at = True, self.step_number + self.rng.integers(1, 14)
         if not self.cluster.leaderless and self.happens("no leader", 0.002):
             self.cluster.leaderless.add(
-                (self.rng.choice(TOPICS).item(), self.rng.integers(PARTITIONS).item())
+                (self.rng.choice(self.topics).item(), self.rng.integers(PARTITIONS).item())
             )
             self.led_again_at = self.step_number + self.rng.integers(1, 14)
         if self.happens("freeze", 0.003):

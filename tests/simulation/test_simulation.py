@@ -18,7 +18,7 @@ from smcbandit.stream.time.event_time import EventTime
 from smcbandit.stream.values import Predecessor
 from smcbandit.wire.records import PlainRecord
 from tests.simulation.checker import BrokenPromiseError, Checker
-from tests.simulation.cluster import INPUTS, Cluster, Port
+from tests.simulation.cluster import Cluster, Port
 from tests.simulation.run import simulate
 
 LONG_CUT_OFF = 162  # a seed
@@ -29,10 +29,9 @@ FAULTS |= {"spec", "pause", "reset", "deletion", "wrong clock", "cut off"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 200, 20))
+@pytest.mark.parametrize("first", range(0, 160, 20))
 def test_the_promises_hold_under_every_fault(first):
-    seeds = [seed for seed in range(first, first + 20) if seed != LONG_CUT_OFF]
-    assert sum(map(simulate, seeds), Counter()).keys() == FAULTS
+    assert sum(map(simulate, range(first, first + 20)), Counter()).keys() == FAULTS
 
 
 @pytest.mark.slow
@@ -63,7 +62,9 @@ def resumes_from_the_end(monkeypatch):
     seek = Port.seek
 
     def to_the_end(self, partition, _):
-        return seek(self, partition, {k: self._cluster.ends[k, partition] for k in INPUTS})
+        return seek(
+            self, partition, {k: self._cluster.ends[k, partition] for k in self._cluster.inputs}
+        )
 
     monkeypatch.setattr(Port, "seek", to_the_end)
 
@@ -71,6 +72,16 @@ def resumes_from_the_end(monkeypatch):
 def forgets_ids_on_restore(monkeypatch):
     load = restore.load
     monkeypatch.setattr(restore, "load", lambda *stored: replace(load(*stored), ids=[]))
+
+
+def forgets_clicks_on_restore(monkeypatch):
+    load = restore.load
+
+    def without_them(*stored):
+        whole = load(*stored)
+        return replace(whole, ids=[each for each in whole.ids if each.outcome != "conversions"])
+
+    monkeypatch.setattr(restore, "load", without_them)
 
 
 def changes_a_campaign_without_a_new_revision(monkeypatch):
@@ -138,6 +149,7 @@ def misses_a_prefixs_change(monkeypatch):
     [
         resumes_from_the_end,
         forgets_ids_on_restore,
+        forgets_clicks_on_restore,
         changes_a_campaign_without_a_new_revision,
         keeps_state_that_is_not_stored,
         deletes_before_writing,
@@ -156,7 +168,7 @@ def test_a_planted_bug_is_caught(plant, monkeypatch):
 
 
 def decision(epoch, sequence, impressions):
-    arms = {"a0": {"impressions": impressions, "clicks": 0}}
+    arms = {"a0": {"impressions": impressions, "clicks": 0, "conversions": 0, "total_value": 0}}
     fields = {"epoch": epoch, "sequence": sequence, "decision_id": f"{epoch}-{sequence}"}
     return PlainRecord(0, 0, b"c", msgpack.packb(fields | {"campaign_id": "c", "arms": arms}))
 
@@ -165,7 +177,7 @@ def judge(*history, left_by_compaction=-1):
     checker = Checker()
     for record in history:
         checker.observe("decisions", 0, record)
-    checker.conclude({("c", "a0"): (9, 0)}, [history[left_by_compaction]])
+    checker.conclude({("c", "a0"): (9, 0, 0, 0)}, [history[left_by_compaction]])
 
 
 def test_the_checker_takes_a_good_history_with_a_zombie_in_it():

@@ -62,11 +62,20 @@ class AdServers:
         events = [("impressions", ids | shown | {"ts_ms": ts_ms})]
         events *= rng.choice([0, 1, 2], p=[0.05, 0.85, 0.1])
         click = ids | {"ts_ms": ts_ms + int(rng.integers(-SECOND, 80 * SECOND))}
+        click |= {"value": 0.25} if name == "first" else {}
         events += [("clicks", click)] * rng.choice([0, 1, 3], p=[0.7, 0.25, 0.05])
+        if "conversions" in self._cluster.inputs:
+            events += [("conversions", ids | each) for each in self._sales(click["ts_ms"])]
         self._coming += [
             (e["ts_ms"] - skew_ms + int(rng.integers(20 * SECOND)), rng.integers(SERVERS), topic, e)
             for topic, e in events
         ]
+
+    def _sales(self, click_ms):
+        orders = [None, None, "x", "y", "x"][: self._rng.choice([0, 1, 5], p=[0.7, 0.2, 0.1])]
+        for order in orders:
+            ts_ms = click_ms + int(self._rng.integers(-SECOND, 2 * MINUTE))
+            yield {"ts_ms": ts_ms, "conversion_id": order, "value": self._sent % 7 / 2}
 
 
 class Operator:
@@ -86,6 +95,8 @@ class Operator:
                 "cap": self._rng.choice([0.7, 0.8, 0.9]).item(),
                 "features": features,
             }
+            if "conversions" in self._cluster.inputs:
+                record["goal"] = self._rng.choice(["clicks", "conversions", "value"]).item()
         elif self._happens("pause", 0.1):
             status = self._rng.choice(["paused", "frozen", "active"]).item()
             record = record | {"controls": controls | {"status": status}}

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from smcbandit.bandit import posterior
 from smcbandit.bandit.adaptive.pool import Pool
 from smcbandit.service.config.settings import Settings
-from smcbandit.stream.campaigns import summary
 from smcbandit.stream.campaigns.campaign import Campaign
 from smcbandit.stream.config import JoinSettings
 from smcbandit.stream.outcomes import outage_guard
@@ -266,7 +266,7 @@ def test_an_error_in_one_update_leaves_that_model_as_it_was_and_the_others_runni
 def test_an_error_in_an_allocation_keeps_the_last_shares(monkeypatch):
     driver = two_campaigns(Driver(), 0, "a")
     before = driver.draft("sick").allocation
-    monkeypatch.setattr(summary, "estimates", lambda _: 1 / 0)
+    monkeypatch.setattr(posterior, "estimates", lambda _: 1 / 0)
     assert two_campaigns(driver, 600, "b").draft("sick").allocation == pytest.approx(
         before, abs=1e-6
     )

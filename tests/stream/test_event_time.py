@@ -9,7 +9,7 @@ from smcbandit.stream.ingest.cursor import Cursor
 from smcbandit.stream.ingest.events import Event, EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.stream.time.event_time import EventTime
-from smcbandit.wire.inputs import INPUT_KINDS, Input
+from smcbandit.wire.inputs import Input
 from smcbandit.wire.limits import Limits
 from tests.support.events import DAY, HOUR, MINUTE, SECOND, T0, Driver, click, impression
 
@@ -134,15 +134,14 @@ def test_an_input_behind_an_open_transaction_is_not_idle(blocked, moves):
     assert (driver.stats.learned_through_ms > T0 + MINUTE) == moves
 
 
-def test_any_number_of_inputs_pace_the_watermark_and_are_stored_by_name(monkeypatch):
-    names = [*Input, "views"]
-    monkeypatch.setitem(INPUT_KINDS, "views", INPUT_KINDS[Input.CLICKS])
-    cursors = {name: Cursor(name, format3.Snapshot(), None) for name in names}
+def test_the_inputs_times_are_stored_by_name():
+    cursors = {name: Cursor(name, format3.Snapshot(), None) for name in Input}
     time = EventTime(cursors, format3.EventTime(), JoinSettings(), Rejections())
-    for name, after in zip(names, (9 * MINUTE, 7 * MINUTE, 5 * MINUTE), strict=True):
+    for name, after in zip(Input, (9 * MINUTE, 7 * MINUTE, 5 * MINUTE), strict=True):
         event = Event(0, T0 + after, 0, "c", "1", "", None, None)
         time.look(T0 + HOUR)
         time.admit(name, EventBatch.of([event]), has_room=True)
     time = EventTime(dict(reversed(cursors.items())), time.stored(), JoinSettings(), Rejections())
-    assert time.watermark_ms == time.time_of("views") == T0 + 5 * MINUTE
-    assert time.runs_ahead(Input.CLICKS, "views")
+    assert time.watermark_ms == time.time_of(Input.CLICKS) == T0 + 7 * MINUTE
+    assert time.time_of(Input.CONVERSIONS) == T0 + 5 * MINUTE
+    assert time.runs_ahead(Input.IMPRESSIONS, Input.CLICKS)

@@ -80,3 +80,29 @@ def test_a_real_lift_is_shown_and_the_interval_is_not_needlessly_wide():
 def test_with_no_clicks_it_says_nothing():
     found = Comparison(holdout.Group(90), holdout.Group(10)).lift(holdout_share=0.1)
     assert (found.estimate, found.low, found.high) == (None, -1, None)
+
+
+def alarms_on_orders(most_a_click, log_sd):
+    """Of 150 campaigns with no lift, each looked at 20 times. A click's orders come far apart."""
+    alarms = 0
+    for seed in range(150):
+        rng, comparison = (
+            np.random.default_rng(seed),
+            Comparison(holdout.Group(9000), holdout.Group(1000)),
+        )
+        in_holdout, lifts = (rng.random(1200 // most_a_click) < 0.1).tolist(), []
+        for ordinal in range(1, most_a_click + 1):
+            for group, value in zip(
+                in_holdout, rng.lognormal(3, log_sd, len(in_holdout)), strict=True
+            ):
+                comparison.add(value, group, ordinal)
+                lifts += [comparison.lift(0.1)] if rng.random() < 1 / 60 else []
+        alarms += any(each.low > 0 or (each.high or 0) < 0 for each in lifts)
+    return alarms
+
+
+@pytest.mark.parametrize(("most_a_click", "log_sd"), [(1, 2.0), (12, 0.0)])
+def test_heavy_tails_and_repeat_buyers_keep_the_false_alarm_rate(most_a_click, log_sd, monkeypatch):
+    assert alarms_on_orders(most_a_click, log_sd) <= 0.05 * 150
+    monkeypatch.setattr(holdout.Blocks, "clump", lambda *_: 20.0)  # each is one usual order
+    assert alarms_on_orders(most_a_click, log_sd) > 0.2 * 150

@@ -96,9 +96,10 @@ class Deployment(ExitStack):
         self.wait_until(lambda: not wait or worker.is_ready())
         return worker
 
-    def send(self, impressions=(), clicks=(), **options):
-        """In time order across both topics, as live traffic comes."""
+    def send(self, impressions=(), clicks=(), conversions=(), **options):
+        """In time order across the topics, as live traffic comes."""
         events = [("impressions", e) for e in impressions] + [("clicks", e) for e in clicks]
+        events += [("conversions", e) for e in conversions]
         futures = [
             self.producer.send(
                 self.topics[section], self.encode(event), event["campaign_id"].encode(), **options

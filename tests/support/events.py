@@ -24,6 +24,10 @@ def click(number, after=0, campaign="c"):
     return {"impression_id": number, "campaign_id": campaign, "ts_ms": T0 + after}
 
 
+def conversion(number, after=0, campaign="c", **more):
+    return click(number, after, campaign) | more
+
+
 def traffic(seed, count, gap_ms, rates=None):
     """Impressions and clicks, each in time order, with one in ten sent twice."""
     rng, rates = np.random.default_rng(seed), rates or {"a": 0.05, "b": 0.15}
@@ -80,11 +84,16 @@ class Driver:
     def clicks(self, *values, **options):
         return self.send(Input.CLICKS, *values, **options)
 
-    def tick(self, wall_ms, behind=(), blocked=(), **options):
-        """Inputs that are `behind` have much left to read; `blocked`, in an open transaction."""
+    def conversions(self, *values, **options):
+        return self.send(Input.CONVERSIONS, *values, **options)
+
+    def tick(self, wall_ms, behind=(), blocked=(), absent=(), **options):
+        """Inputs that are `behind` have much left to read; `blocked`, in an open transaction.
+        Those that are `absent` have no leader."""
         progress = {
             source: Progress(at, end := at + 10**9 * (source in behind), end + (source in blocked))
             for source, at in self.task.offsets.items()
+            if source not in absent
         }
         return self._note(self.task.tick(wall_ms, progress, **options))
 

@@ -21,7 +21,7 @@ from smcbandit.serving.terms import Terms
 from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
 
 _MOST_SCORES, _FEWEST_DRAWS = 2_000_000, 64
-_GOAL_DRAWS = 512
+_GOAL_DRAWS, _FEWER_GOAL_DRAWS, _MANY_ARMS = 512, 128, 40
 
 
 class PosteriorView:
@@ -37,6 +37,7 @@ class PosteriorView:
         self.floors = [each.floor for each in served.values()]
         self._caps = [each.cap for each in served.values()]
         self._goal, self._values = state.spec.goal, {name: each.value for name, each in own.items()}
+        self._num_goal_draws = _GOAL_DRAWS if len(own) < _MANY_ARMS else _FEWER_GOAL_DRAWS
         self._goes_by_ctr = self._goal == "clicks" and len({v.value for v in served.values()}) < 2
         self.is_plain = self._goes_by_ctr and len(set(own.values())) == 1 and self._caps[:1] == [1]
 
@@ -91,7 +92,7 @@ class PosteriorView:
     def merit_means(self) -> Floats:
         """(columns, served arms): what a column that is not drawn adds to their merits."""
         means = self.means[:, 1:] if self._goes_by_ctr else self._log_worth.means
-        return means[:, self.positions]
+        return means if len(self.served) == len(self._values) else means[:, self.positions]
 
     def split(self, rows: Rows) -> tuple[Floats, Floats]:
         """Their values in the drawn columns, and what the rest add: (rows, 1 + arms)."""
@@ -133,8 +134,8 @@ class PosteriorView:
     def worths(self, rows: Rows, shares: Floats, rates: Floats) -> Floats:
         """(arms, draws): what an impression of each adds to the goal. `rates` are for the same."""
         if self._goal == "clicks":
-            worths: Floats = rates * np.array(list(self._values.values()))[:, None]
-            return worths
+            values: Floats = np.array(list(self._values.values()))[:, None]
+            return rates if (values == 1).all() else rates * values
         columns, draws = self._draws_for(rows)
         logs = self._log_worth
         if draws is not self.draws:
@@ -171,13 +172,13 @@ class PosteriorView:
 
     def _logs_of(self, draws: Floats, click: ClickWorth) -> LogLinear:
         if self._goal != "clicks":  # in pairs, which the model draws as opposites
-            pairs = np.arange(_GOAL_DRAWS // 2) * (len(draws) // 2) // (_GOAL_DRAWS // 2)
+            pairs = np.arange(half := self._num_goal_draws // 2) * (len(draws) // 2) // half
             draws = draws[np.column_stack([2 * pairs, 2 * pairs + 1]).ravel()]
         rates = Profile.of_scores(draws, self.means, LINKS[self._state.model.link].rate)
         return (rates * click.whole).logs()
 
     def _click_worth(self, columns: Ints) -> ClickWorth:
-        sampling = Sampling(columns, _GOAL_DRAWS)
+        sampling = Sampling(columns, self._num_goal_draws)
         return self._state.factors.click_worth(self._goal, sampling, self._values)
 
     def _draws_for(self, rows: Rows) -> tuple[Ints, Floats]:

@@ -164,7 +164,6 @@ class EventValues(Shape):
     kinds: Floats
     unit: float
     num_positive: int
-    variance: float
 
 
 class Factors(Shape):

@@ -52,8 +52,8 @@ def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records:
         result = count_records(streams, settings.task_config(0, 1))
         if span_ms is not None:
             result.notes.append(
-                f"The sample covers only the last {span_ms / 1000:,.0f} s, so clicks on earlier "
-                "impressions look like orphans. For a fairer share, raise --records."
+                f"The sample covers only the last {span_ms / 1000:,.0f} s, so what follows "
+                "earlier impressions looks like an orphan. For a fairer share, raise --records."
             )
         _report(result, as_json, lambda sample: places[sample.source][sample.offset])
 

@@ -53,3 +53,9 @@ class TaskConfig:
     budget: MemoryBudget  # this and the catalogue are shared by all of a worker's tasks
     seed: int
     is_home: Callable[[str], bool]  # whether a campaign belongs to this partition
+
+    @property
+    def idle_ms(self) -> int:
+        """How long what was discovered stays with no impression. Conversions may still come."""
+        longest_ms = self.join.conversion_window + self.join.conversion_outage + self.join.window
+        return max(self.limits.idle_time, longest_ms * (Input.CONVERSIONS in self.decoders))

@@ -115,7 +115,7 @@ class Funnel:
         ):
             if is_misplaced:
                 self._accept(pipeline, pipeline.give_up())
-            for release in pipeline.advance(to_ms):
+            for release in () if self._is_unused(pipeline) else pipeline.advance(to_ms):
                 self._accept(pipeline, release)
 
     def learn(self, has_time: Callable[[], bool], is_caught_up: bool, holds: Holds) -> None:
@@ -144,6 +144,8 @@ class Funnel:
             self._click_exposure.close_windows(window_start_ms)
         shared = 0
         for pipeline in self._pipelines:
+            if self._is_unused(pipeline):
+                continue
             pipeline.join.expire(horizon_ms)
             if horizon_ms >= self._swept_ms[source := pipeline.source] + _SWEEP_MS[source]:
                 self._swept_ms[source] = horizon_ms
@@ -177,6 +179,11 @@ class Funnel:
     @property
     def _has_conversions(self) -> bool:
         return Input.CONVERSIONS in self._config.decoders
+
+    def _is_unused(self, pipeline: OutcomePipeline) -> bool:
+        """Its input is off, and all that it held has expired."""
+        is_empty = not (pipeline.join.num_waiting or self._registry.cells[pipeline.source])
+        return is_empty and pipeline.source not in self._config.decoders
 
     def _take_impressions(self, impressions: EventBatch) -> None:
         if not (impressions := self._clicks.join.deduplicate(impressions)):

@@ -18,7 +18,8 @@ _CELL_BYTES, _FEATURE_BYTES = 900, 250
 _PROGRAM_BYTES = 350_000_000  # Python, the kernels and the Kafka clients
 _WORKING_SHARE = 0.15  # for the batch in hand, a model's update, and errors in the estimates
 _LION_SHARE = 4  # a campaign may hold this many times what is still free
-_KEPT_FROM_NEWCOMERS, _KEPT_FROM_CLICKS = 0.1, 0.25
+_KEPT_FROM_NEWCOMERS = 0.1
+_KEPT_FROM = {Input.CLICKS: 0.25, Input.CONVERSIONS: 0.15}
 _LARGEST_MODEL = 0.25
 
 OUT_OF_MEMORY = Refusal(Reason.OUT_OF_MEMORY, "see limits.memory_bytes")
@@ -63,11 +64,13 @@ class Footprint:
 
     def allows(self, campaign_id: str, size: int) -> bool:
         """The more a campaign holds the sooner it is refused, so one cannot crowd out the rest."""
-        return self._held(campaign_id) + size <= _LION_SHARE * (self.budget.free - size)
+        held = self._models.get(campaign_id, 0) + self._events[Input.CLICKS].get(campaign_id, 0)
+        return held + size <= _LION_SHARE * (self.budget.free - size)
 
-    def allows_clicks(self, campaign_id: str, size: int) -> bool:
-        """Those kept for conversions stay for days, so they give way before impressions must."""
-        spare = self.budget.free - size - _KEPT_FROM_CLICKS * self.budget.size
+    def allows_lasting(self, source: Input, campaign_id: str, size: int) -> bool:
+        """For the conversions' join. It keeps ids for days, so it gives way before impressions
+        must: first its clicks, and then its conversions."""
+        spare = self.budget.free - size - _KEPT_FROM[source] * self.budget.size
         return self._events[Input.CONVERSIONS].get(campaign_id, 0) + size <= _LION_SHARE * spare
 
     def allows_model(self, campaign_id: str, size: int) -> bool:
@@ -94,10 +97,6 @@ class Footprint:
         """What belongs to no one campaign."""
         self._change(size - self._shared)
         self._shared = size
-
-    def _held(self, campaign_id: str) -> int:
-        """Without the clicks kept for conversions, which have their own bound."""
-        return self._models.get(campaign_id, 0) + self._events[Input.CLICKS].get(campaign_id, 0)
 
     def _change(self, size: int) -> None:
         self.total += size

@@ -68,10 +68,6 @@ class AdaptiveModel:
     def fading(self) -> float:
         return self.filter.fading
 
-    @property
-    def dispersion(self) -> float:
-        return float(self.filter.weights @ self.filter.hyper.dispersion)
-
     def add_arm(self, prior: Mixture | None) -> None:
         self.filter.add_arm(*(pseudo_counts(prior) if prior else (0.0, 0.0)))
         self.contexts.add_arm()
@@ -163,7 +159,7 @@ class AdaptiveModel:
             self.steps,
             self.filter.resamples,
             drift=float(np.exp(weights @ np.log(hyper.arm_drift))),
-            dispersion=self.dispersion,
+            dispersion=float(weights @ hyper.dispersion),
         )
 
     def _learn(self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, weights: Floats) -> None:

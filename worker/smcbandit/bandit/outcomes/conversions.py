@@ -24,7 +24,7 @@ PRIOR = replace(
     DEFAULT_PRIOR,
     level_mean=math.log(USUAL_RATE / _CHANCES),
     cycle_sd=0.1,
-    arm_spread=LogNormal(0.4, 0.5),
+    arm_spread=LogNormal(0.5, 0.5),
     arm_drift=LogNormal(0.035, 1.4),
     level_drift=LogNormal(0.02, 1.2),
     excess_dispersion=LogNormal(0.04, 1.8),

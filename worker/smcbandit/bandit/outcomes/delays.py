@@ -19,7 +19,7 @@ USUAL_RATE = 0.05  # conversions a click
 _LEVEL_SD, _SHAPE_SD, _ARM_SD = 2.0, 2.5, 0.5
 _SMOOTH_OVER = 16.0  # in the log of age
 # How far an arm's curve may lie from the campaign's, and how likely each is beforehand.
-_SPREADS, _SPREAD_PRIOR = np.array([0.05, 0.25, 0.9, 3.0]), np.array([0.55, 0.25, 0.15, 0.05])
+_SPREADS, _SPREAD_PRIOR = np.array([0.05, 0.4, 1.4, 4.5]), np.array([0.55, 0.25, 0.15, 0.05])
 _HALF_LIFE_MS = 14 * DAY_MS
 _NOTABLE = 0.03  # of the conversions so far; fewer new ones, seen or expected, bring no refit
 _POOLED_CONVERSIONS = 4.0  # an arm with fewer is known mostly through the others
@@ -34,6 +34,14 @@ class _Fit(NamedTuple):
     own_covariance: Floats  # (spreads, arms, stages, stages), given the shared
     expected: Floats  # (spreads, arms, stages)
     chances: Floats  # (spreads,)
+
+    def gaps(self, spread: int, noise: Floats) -> Floats:
+        """(arms, stages, draws) about the mode, from noise that is (1 + arms, stages, draws)."""
+        covariance = self.own_covariance[spread]
+        shared = np.linalg.inv(np.linalg.cholesky(self.shared_precision[spread]).T) @ noise[0]
+        own = np.linalg.cholesky(covariance) @ noise[1:]
+        gaps: Floats = shared + own - covariance @ (self.expected[spread, :, :, None] * shared)
+        return gaps
 
 
 @dataclass(eq=False)
@@ -99,27 +107,26 @@ class ArmDelays:
         fit, (num_arms, num_stages, _) = self._approximate(), self.counts.shape
         noise, modes = sampling.noise(1 + num_arms, num_stages), self._modes()
         ends = 2 * np.rint(fit.chances.cumsum() * sampling.count / 2).astype(np.int64)
-        parts = []
+        curves, corrections = [], []
         for spread, own in enumerate(np.split(noise, ends[:-1], axis=2)):
             if own.size:
-                covariance, root = (
-                    fit.own_covariance[spread],
-                    np.linalg.cholesky(fit.shared_precision[spread]),
-                )
-                shared = np.linalg.inv(root.T) @ own[0]
-                gaps = shared - covariance @ (fit.expected[spread, :, :, None] * shared)
-                parts.append(
-                    modes[spread, :, :, None] + gaps + np.linalg.cholesky(covariance) @ own[1:]
-                )
-        curves = np.exp(np.concatenate(parts, axis=2))
-        curves /= curves.sum(axis=1, keepdims=True)
-        return curves, self._exposure(self.curves)[:, None] / self._exposure(curves)
+                gaps, usual = fit.gaps(spread, own), softmax(modes[spread], axis=1)
+                curves.append(usual[:, :, None] * np.exp(gaps))
+                exposure = self._exposure(usual)[:, None]
+                doubt = _beyond(usual, usual * self._pooled_clicks() / exposure, gaps)
+                corrections.append(np.exp(doubt) * self._exposure(self.curves)[:, None] / exposure)
+        joined = np.concatenate(curves, axis=2)
+        return joined / joined.sum(axis=1, keepdims=True), np.hstack(corrections)
+
+    def _pooled_clicks(self) -> Floats:
+        clicks, conversions = self.counts[:, :, 0], self.counts[:, :, 1].sum()
+        share = _POOLED_CONVERSIONS / (conversions + _POOLED_CONVERSIONS)
+        pooled: Floats = clicks + share * clicks.sum(axis=0) + 1e-9
+        return pooled
 
     def _exposure(self, curves: Floats) -> Floats:
-        """Of each arm, by `curves` that are (arms, stages) or (arms, stages, draws)."""
-        clicks, conversions = self.counts[:, :, 0], self.counts[:, :, 1].sum()
-        pooled = clicks.sum(axis=0) * _POOLED_CONVERSIONS / (conversions + _POOLED_CONVERSIONS)
-        exposure: Floats = np.einsum("as,as...->a...", clicks + pooled + 1e-9, curves)
+        """Of each arm so far, by those curves."""
+        exposure: Floats = (self._pooled_clicks() * curves).sum(axis=1)
         return exposure
 
     def _modes(self) -> Floats:
@@ -140,25 +147,44 @@ class ArmDelays:
 
     def _approximate(self) -> _Fit:
         """The arms are independent given the shared part, so each is eliminated apart."""
-        shared_prior, own_prior = _prior_precisions(tuple(self.ages_ms.tolist()))
+        shared_prior, shape_prior, log_scales = _prior_precisions(tuple(self.ages_ms.tolist()))
         modes, (clicks, seen) = self._modes(), self.counts.transpose(2, 0, 1)
-        expected = clicks * np.exp(modes)
-        shared_pull, own_pull = self.shared @ shared_prior, self.own @ own_prior
-        precision = own_prior[:, None] + expected[..., None] * np.eye(len(self.ages_ms))
+        expected = clicks * (rates := np.exp(modes))
+        # An arm's total is near the campaign's. So one with few early conversions may be slow.
+        curves = rates / (totals := rates.sum(axis=2, keepdims=True))
+        leads = np.log(totals / np.exp(modes - self.own).sum(axis=2, keepdims=True))
+        own_prior = shape_prior[:, None] + curves[..., None] * curves[:, :, None] / _ARM_SD**2
+        shared_pull, shape_pull = self.shared @ shared_prior, self.own @ shape_prior
+        slopes = seen - expected - shape_pull - curves * leads / _ARM_SD**2
+
+        precision = own_prior + expected[..., None] * np.eye(len(self.ages_ms))
         covariance = np.linalg.inv(precision)
-        coupling = covariance * expected[:, :, None]
-        alone = np.einsum("gast,gat->gas", covariance, seen - expected - own_pull)
-        shared_precision = shared_prior + own_prior @ coupling.sum(axis=1)
+        coupling, alone = (
+            covariance * expected[:, :, None],
+            (covariance @ slopes[..., None])[..., 0],
+        )
+        shared_precision = shared_prior + (own_prior @ coupling).sum(axis=1)
         slope = (seen - expected - expected * alone).sum(axis=1) - shared_pull
         step = np.linalg.solve(shared_precision, slope[..., None])[..., 0]
 
-        evidence = (seen * modes - expected - self.own * own_pull / 2).sum(axis=(1, 2))
-        evidence -= (self.shared * shared_pull).sum(axis=1) / 2
-        widths = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(own_prior)[1][:, None]
-        evidence -= (widths.sum(axis=1) + np.linalg.slogdet(shared_precision)[1]) / 2
+        fits = (seen * modes - expected - self.own * shape_pull / 2).sum(axis=2)
+        widths = np.linalg.slogdet(precision)[1] - log_scales[:, None]
+        evidence = (fits - (leads[:, :, 0] / _ARM_SD) ** 2 / 2 - widths / 2).sum(axis=1)
+        evidence -= (
+            (self.shared * shared_pull).sum(axis=1) + np.linalg.slogdet(shared_precision)[1]
+        ) / 2
         steps = step, alone - np.einsum("gast,gt->gas", coupling, step)
         chances = softmax(np.log(_SPREAD_PRIOR) + evidence)
         return _Fit(steps, shared_precision, covariance, expected, chances)
+
+
+def _beyond(curves: Floats, seen: Floats, gaps: Floats) -> Floats:
+    """(arms, draws): the doubt in the log of each arm's total that its `seen` part cannot explain.
+    The model of the rates has the rest."""
+    whole, part = (np.einsum("as,asd->ad", shares, gaps) for shares in (curves, seen))
+    slopes = (whole * part).sum(axis=1) / (part**2).sum(axis=1)
+    doubt: Floats = whole - slopes[:, None] * part
+    return doubt
 
 
 def _widths(ages_ms: Ints) -> Floats:
@@ -173,13 +199,14 @@ def _prior_mean(ages_ms: Ints) -> Floats:
 
 
 @lru_cache(4)
-def _prior_precisions(ages_ms: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """Of the shared part, and of an arm's own under each spread. What a spread takes from one stage
-    it gives to others, so an arm with few early conversions may be slow rather than bad."""
-    widths = _widths(np.array(ages_ms))
-    middles = np.log(ages_ms) - widths / 2
-    smooth = np.exp(-np.abs(middles - middles[:, None]) / _SMOOTH_OVER) + 0.01 * np.eye(len(widths))
-    centring = np.eye(len(widths)) - widths / widths.sum()
-    own = _ARM_SD**2 + _SPREADS[:, None, None] ** 2 * (centring @ smooth @ centring.T)
+def _prior_precisions(ages_ms: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
+    """Of the shared part; and under each spread, of the shape of an arm's own, whatever its level,
+    with the log of that matrix's scale."""
+    middles = np.log(ages_ms) - _widths(np.array(ages_ms)) / 2
+    smooth = np.exp(-np.abs(middles - middles[:, None]) / _SMOOTH_OVER) + 0.01 * np.eye(
+        len(middles)
+    )
+    precision = np.linalg.inv(smooth)
+    shape = precision - np.outer(precision.sum(axis=0), precision.sum(axis=0)) / precision.sum()
     shared: Floats = np.linalg.inv(_LEVEL_SD**2 + _SHAPE_SD**2 * smooth).astype(np.float64)
-    return shared, np.linalg.inv(own)
+    return shared, shape / _SPREADS[:, None, None] ** 2, -2 * (len(middles) - 1) * np.log(_SPREADS)

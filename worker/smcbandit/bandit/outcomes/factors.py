@@ -86,16 +86,16 @@ class Factors:
         whole, variance = Profile.of_arms(defaults), 0.0
         if goal == "value" and self.click_values:
             whole = self.click_values.draw(sampling, defaults)
-            variance = self.click_values.variance * whole.typical**2
+            variance = self.click_values.tails.variances().overall * whole.typical**2
         whole += Profile.of_arms(np.full(len(defaults), _LEAST_WORTH))
         if goal == "clicks" or not self.conversions:
             return ClickWorth(whole[order], variance / whole.typical**2)
 
         later, curves = self.conversions.draw(sampling)
-        spread, rate = self.conversions.model.dispersion, later.typical
+        spread, rate = self.conversions.model.diagnostics().dispersion or 1.0, later.typical
         if goal == "value" and self.conversion_values:
             later *= self.conversion_values.draw(sampling, np.ones(len(self.arms)))
-            spread += self.conversion_values.variance
+            spread += self.conversion_values.tails.variances().overall
         whole, variance = whole + later, variance + spread / rate * later.typical**2
         by_stage = curves * later.plain[:, None]
         return ClickWorth(whole[order], variance / whole.typical**2, by_stage[order])

@@ -20,10 +20,11 @@ from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
 
 _RATE_OF_UNIT = 1e-6  # so far below 1 that the model's logits are the values' logs
-_FURTHEST = 20.0  # times the expected value, either way, that one event counts for
+_FURTHEST = 10.0  # times the expected value, either way, that one event counts for
+_AMISS = 3.0  # times the expected value: the median of many events shows that to be out of date
 _FEW_EVENTS, _FAR_FROM_UNIT = 5, 200.0
-_USUAL_VARIANCE, _LEAST_VARIANCE = 1.0, 0.05  # of a value's log
-_POOLED_EVENTS = 3.0  # what the campaign's mix of kinds is worth, beside an arm's own
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.05, 3.0  # of a value's log
+_POOLED_EVENTS = 2.0  # what the campaign's mix of kinds is worth, beside an arm's own
 
 PRIOR = replace(
     conversions.PRIOR,
@@ -42,7 +43,6 @@ class EventValues:
     kinds: Floats  # (arms, 3): the events with no value, with zero, and with more
     unit: float = 1.0
     num_positive: int = 0
-    variance: float = _USUAL_VARIANCE  # of their logs, about what the model expects
 
     @classmethod
     def empty(cls, rng: np.random.Generator) -> Self:
@@ -76,7 +76,7 @@ class EventValues:
         gammas = (1 - scale + sampling.noise(*kinds.shape) * np.sqrt(scale)).clip(min=0.01) ** 3
         gammas *= kinds[:, :, None]
         missing, _, positive = (gammas / gammas.sum(axis=1, keepdims=True)).transpose(1, 0, 2)
-        positive *= self.tails.draw(sampling, self.variance) * self.unit / _RATE_OF_UNIT
+        positive *= self.tails.draw(sampling) * self.unit / _RATE_OF_UNIT
         stated = draw_rates(self.model, sampling) * Profile.of_arms(positive * bool(everyone[2]))
         return stated + Profile.of_arms(missing * defaults[:, None])
 
@@ -88,16 +88,18 @@ class EventValues:
         if is_off or not self.num_positive:
             self.unit = middle
         self.num_positive += len(values)
-        rates = (values / self.unit * _RATE_OF_UNIT).clip(_RATE_OF_UNIT**2, 0.1)
-        expected = logistic(self.model.scores(arms, rows))
-        for arm in np.flatnonzero(np.bincount(arms) >= _FEW_EVENTS):  # they vouch for one another
-            expected[arms == arm] *= np.median((rates / expected)[arms == arm])
+        rates = values / self.unit * _RATE_OF_UNIT
+        expected, sizes = logistic(self.model.scores(arms, rows)), np.bincount(arms)
+        for arm in np.flatnonzero(sizes >= _FEW_EVENTS):  # they vouch for one another
+            middle = float(np.median((rates / expected)[arms == arm]))
+            expected[arms == arm] *= 1.0 if 1 / _AMISS < middle < _AMISS else middle
+        expected = expected.clip(_RATE_OF_UNIT**2, 0.1)
         roots = np.sqrt((rates / expected).clip(1 / _FURTHEST, _FURTHEST))
-        counts = np.column_stack([1 / (roots * expected), roots]) / self.variance
+        variances = self.tails.variances().pooled.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
+        weights = 0.5 / np.expm1(variances / 2)  # one over the variance of roots - 1 / roots
+        counts = np.column_stack([1 / (roots * expected), roots]) * weights[arms, None]
         self.model.step(now_ms, arms, rows, counts, SHORTEST_ROUND_MS)
-
-        ratios = values / self.unit * _RATE_OF_UNIT / logistic(self.model.scores(arms, rows))
-        self.tails.add(arms, ratios)
-        share = len(values) / (min(self.num_positive, 200 + len(values)) + _FEW_EVENTS)
-        seen = float(np.mean(np.log(ratios.clip(1 / _FURTHEST, _FURTHEST)) ** 2))
-        self.variance = max(self.variance + share * (seen - self.variance), _LEAST_VARIANCE)
+        # A fit leans towards its own events, so a forecast is fairer, where there could be one.
+        is_new = self.tails.counts[arms] < 2 * _FEW_EVENTS
+        expected[is_new] = logistic(self.model.scores(arms, rows))[is_new]
+        self.tails.add(arms, rates / expected)

@@ -167,7 +167,7 @@ class Settings(Struct, frozen=True):
         }
 
     def decoder(self, source: Input) -> Decoder:
-        topic, section, kind = self.inputs[source], source.value, INPUT_KINDS[source].message
+        topic, section, kind = getattr(self, source), source.value, INPUT_KINDS[source].message
         if not topic.is_mapped:
             return EventDecoder(kind, topic.format, self.limits)
         mapping = FieldMapping(

@@ -73,9 +73,9 @@ def _of_goal(name: str, campaign: CampaignStats) -> Iterator[str]:
     conversions = sum(arm.conversions for arm in campaign.draft.arms.values())
     start = f'In campaign {name!r}, the goal is "{goal}"'
     if valued and goal != "value":
-        yield f'{start}, so the values of its {valued} are ignored; see goal = "value".'
+        yield f'{start}, so the values of its {valued} are ignored; try goal = "value".'
     elif conversions and goal == "clicks":
-        yield f'{start}, so its conversions are ignored; see goal = "conversions".'
+        yield f'{start}, so its conversions are ignored; try goal = "conversions".'
     elif goal == "conversions" and not conversions:
         yield f"{start}, but none was counted, so the shares go by clicks."
     elif goal == "value" and not valued:

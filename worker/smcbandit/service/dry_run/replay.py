@@ -44,7 +44,9 @@ def count_files(files: Mapping[Input, Path], settings: Settings) -> DryRun:
     # An export is JSON, whatever the topic's own encoding.
     change = msgspec.structs.replace
     as_json = {
-        str(k): change(getattr(settings, k), topic=k * (k in files), format="json", decoder="")
+        str(k): change(
+            getattr(settings, k), topic=k if k in files else "", format="json", decoder=""
+        )
         for k in Input
     }
     config = change(settings, **as_json).task_config(0, 1)

@@ -405,6 +405,7 @@ class Campaign:
         for name in arms:
             self._bandit.remove_arm(name)
             del self._arms.records[name]
+            self._comparison.maturity.passed.pop(name, None)
         self._bandit.remove_levels(levels)
         self._restate()
 

@@ -1,6 +1,6 @@
 """What a campaign's posterior says of its arms, and how a probe spreads its traffic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -41,9 +41,14 @@ class PosteriorSummary(NamedTuple):
         view = PosteriorView(bandit, terms, bandit.spec.end_ms)
         rates = view.rates(*view.traffic)
         worths = view.worths(*view.traffic, rates)
-        stated = posterior.worths(worths)
+        estimates = dict(zip(bandit.arms, posterior.estimates(rates), strict=True))
+        stated: Iterable[Iterable[float]] = (
+            ([terms[name].value * each for each in own] for name, own in estimates.items())
+            if bandit.spec.goal == "clicks"
+            else posterior.worths(worths)
+        )
         return cls(
-            dict(zip(bandit.arms, posterior.estimates(rates), strict=True)),
+            estimates,
             view.by_arm(view.probability_best(worths)),
             *view.leader(worths),
             view.allocation(*view.traffic),

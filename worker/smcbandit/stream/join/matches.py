@@ -18,7 +18,7 @@ class Matches(NamedTuple):
     ordinals: Ints  # 1 for a trial's first outcome; they stop at one past MOST_ORDINAL
 
     def where(self, rows: Bools) -> "Matches":
-        return Matches(*(column[rows] for column in self))  # type: ignore[arg-type]
+        return self if rows.all() else Matches(*(column[rows] for column in self))  # type: ignore[arg-type]
 
     def times(self) -> Iterator[tuple[int, int, int]]:
         """Each one's cell, and the times of its trial and of itself."""

@@ -105,26 +105,15 @@ class WindowJoin:
         for outcome in outcomes[rows < 0]:
             self._wait(outcome)
         outcomes, rows = outcomes[rows >= 0], rows[rows >= 0]
-
-        delays_ms, window_ms = (
-            outcomes.ts_ms - self._trials.times[rows],
-            self._settings.window_of(self.source),
-        )
-        fits = (-self._settings.early_click <= delays_ms) & (delays_ms <= window_ms)
-        for outcome, delay_ms in zip(outcomes[~fits], delays_ms[~fits].tolist(), strict=True):
-            why = f"it came {delay_ms / 1000:+} s from its {self._kind.trial.singular}"
-            self._reject([outcome], self._kind.outside_window, why)
+        fits = self._screen_delays(outcomes, outcomes.ts_ms - self._trials.times[rows])
         outcomes, rows = outcomes[fits], rows[fits]
+        is_new = self._screen_repeats(outcomes, keys := _own_keys(outcomes))
+        outcomes, keys, rows = outcomes[is_new], keys[is_new], rows[is_new]
 
-        keys = _own_keys(outcomes)
-        is_new = (self._matched.find(keys) < 0) & _is_first(keys)
-        duplicate = INPUT_KINDS[self.source].duplicate
-        self._reject(outcomes[~is_new], duplicate, "another was counted before")
-        outcomes, keys, trials = outcomes[is_new], keys[is_new], self._trials.rows_at(rows[is_new])
+        trials, ordinals = self._trials.rows_at(rows), np.ones(len(rows), np.int64)
         self._matched.add(trials._replace(keys=keys))
-        ordinals = np.ones(len(keys), np.int64)
         if len(named := np.flatnonzero(keys != trials.keys)):
-            ordinals[named] = self._number(self._trials.rows_at(rows[is_new][named]))
+            ordinals[named] = self._number(self._trials.rows_at(rows[named]))
         return Matches(
             trials.keys, trials.values, trials.times, outcomes.ts_ms, outcomes.values, ordinals
         )
@@ -178,6 +167,31 @@ class WindowJoin:
     def _each_waiting(self) -> Iterator[tuple[int, Event]]:
         return (each for own in self._waiting.values() for each in own.items())
 
+    def _screen_delays(self, outcomes: EventBatch, delays_ms: Ints) -> Bools:
+        window_ms = self._settings.window_of(self.source)
+        fits: Bools = (-self._settings.early_click <= delays_ms) & (delays_ms <= window_ms)
+        for outcome, delay_ms in zip(outcomes[~fits], delays_ms[~fits].tolist(), strict=True):
+            why = f"it came {delay_ms / 1000:+} s from its {self._kind.trial.singular}"
+            self._reject([outcome], self._kind.outside_window, why)
+        return fits
+
+    def _screen_repeats(self, outcomes: EventBatch, keys: Keys) -> Bools:
+        is_new = (self._matched.find(keys) < 0) & _is_first(keys)
+        duplicate = INPUT_KINDS[self.source].duplicate
+        self._reject(outcomes[~is_new], duplicate, "another was counted before")
+        # Nothing else bounds the number of a trial's ids.
+        named = np.flatnonzero(is_new & (keys != outcomes.keys))
+        for row, outcome in zip(named.tolist(), outcomes[named], strict=True) if len(named) else ():
+            if not self._has_memory(outcome.campaign_id, ID_BYTES):
+                is_new[row] = False
+                self._reject([outcome], *OUT_OF_MEMORY)
+        return is_new
+
+    def _has_memory(self, campaign_id: str, size: int) -> bool:
+        if self.source.trails:
+            return self._footprint.allows_lasting(self.source, campaign_id, size)
+        return self._footprint.allows(campaign_id, size)
+
     def _number(self, trials: Rows) -> Ints:
         """Each match's place among those of its trial. A row of its own marks each place taken."""
         marks = trials.keys[:, None] + _MARKS
@@ -196,7 +210,7 @@ class WindowJoin:
             self._reject(
                 [outcome], self._kind.too_many_unmatched, f"see limits.{self._limit_names[1]}"
             )
-        elif not self._footprint.allows(outcome.campaign_id, WAITING_BYTES):
+        elif not self._has_memory(outcome.campaign_id, WAITING_BYTES):
             self._reject([outcome], *OUT_OF_MEMORY)
         else:
             self._footprint.add_events(self.source, outcome.campaign_id, WAITING_BYTES)

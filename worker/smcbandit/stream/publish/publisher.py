@@ -28,7 +28,7 @@ class Publisher:
 
     def __init__(self, config: TaskConfig, epoch: int, predecessor: Predecessor) -> None:
         self.decisions: dict[str, Decision] = {}  # the last of each campaign
-        self._settings, self._idle_ms = config.publish, config.limits.idle_time
+        self._settings, self._idle_ms = config.publish, config.idle_ms
         self._deleted = config.catalogue.deleted_ms
         self._epoch, self._sequence = epoch, 0
         self._holds = Holds()

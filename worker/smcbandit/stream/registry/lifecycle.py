@@ -70,7 +70,7 @@ class CampaignLifecycle:
                 continue
             if makes_room:
                 self._registry.make_room_for_levels(campaign_id)
-            if campaign.last_seen_ms < now_ms - self._config.limits.idle_time:
+            if campaign.last_seen_ms < now_ms - self._config.idle_ms:
                 if not self._catalogue.is_declared(campaign_id):
                     self._registry.remove(campaign_id)
             elif self._registry.forget_unseen(campaign_id, now_ms):

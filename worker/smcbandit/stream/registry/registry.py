@@ -102,7 +102,7 @@ class CampaignRegistry:
         own = np.full(len(cells), NO_CELL, np.int32)
         for row, (number, click_ms) in enumerate(zip(cells.tolist(), ts_ms.tolist(), strict=True)):
             cell = self.cells[Input.CLICKS][number]._replace(wait_ms=0)
-            if self._footprint.allows_clicks(cell.campaign_id, ID_BYTES):
+            if self._footprint.allows_lasting(Input.CLICKS, cell.campaign_id, ID_BYTES):
                 cell = (
                     cell._replace(segment=()) if self._is_tight(Input.CONVERSIONS, cell) else cell
                 )
@@ -169,7 +169,7 @@ class CampaignRegistry:
     def forget_unseen(self, campaign_id: str, now_ms: int) -> bool:
         """Of a campaign's idle arms and discovered levels. Returns whether any arm went."""
         campaign = self._campaigns[campaign_id]
-        arms = campaign.forget_unseen(now_ms, self._config.limits.idle_time)
+        arms = campaign.forget_unseen(now_ms, self._config.idle_ms)
         for cells in self._cells.values() if arms else ():
             cells.orphan(campaign_id, arms)
         self._capacity.measure(campaign_id, campaign)
@@ -258,10 +258,11 @@ class CampaignRegistry:
 
     def _use(self, source: Input, cell: format3.Cell, count: int, last_ms: int) -> int:
         """Returns its number, once that many ids are charged to its campaign."""
-        cells, (campaign_id, _, segment, *_) = self._cells[source], cell
-        size = count * ID_BYTES + (0 if cell in cells else cell_bytes(len(segment)))
-        self._footprint.add_events(source, campaign_id, size)
-        return cells.use(cell, last_ms)
+        before = len(self.cells[source])
+        number = self._cells[source].use(cell, last_ms)
+        size = cell_bytes(len(cell[2])) if len(self.cells[source]) > before else 0
+        self._footprint.add_events(source, cell[0], count * ID_BYTES + size)
+        return number
 
     def _open_factor(self, campaign_id: str, campaign: Campaign, name: Factor) -> None:
         """One that its goal does not need is opened only if it fits."""

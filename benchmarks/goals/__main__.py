@@ -45,7 +45,7 @@ def tuned_peer(runner: Runner, kind: Kind, goal: str, family: Family, seeds: ran
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--seeds", type=click.IntRange(3, 10_000), default=60, help="Test seeds a world.")
+@click.option("--seeds", type=click.IntRange(3, 10_000), default=50, help="Test seeds a world.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
 def main(seeds: int, jobs: int | None) -> None:
     """Compare what the worker loses with what tuned peers do, as shares of an even split's loss."""

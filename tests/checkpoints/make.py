@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from smcbandit.checkpoint.envelope import FORMAT
-from smcbandit.service.config.settings import Settings
+from smcbandit.service.config.settings import OptionalEventTopic, Settings
 from smcbandit.wire.spec import parse_spec
 from tests.support.events import DAY, NOW, SECOND, T0, Driver, click, impression, traffic
 
@@ -27,7 +27,10 @@ SPECS = {
 
 
 def settings():
-    return Settings(specs={name: parse_spec(spec) for name, spec in SPECS.items()})
+    return Settings(
+        specs={name: parse_spec(spec) for name, spec in SPECS.items()},
+        conversions=OptionalEventTopic("conversions"),
+    )
 
 
 def main():
@@ -38,6 +41,8 @@ def main():
             *(e | own | {"holdout": e["impression_id"] % 10 == 0} for e in impressions)
         )
         driver.clicks(*(event | own for event in clicks if event["ts_ms"] < T0 + 300 * SECOND))
+    sold = {"campaign_id": "adaptive", "value": 12.5, "conversion_id": "order"}
+    driver.conversions(*(event | sold for event in clicks[::3]))
     driver.impressions(impression("pending", 300 * SECOND, campaign="beta"))
     driver.clicks(click("early", 300 * SECOND, campaign="beta"))
     driver.wait(0, 5).impressions(impression("wild", 39 * DAY, campaign="beta"))

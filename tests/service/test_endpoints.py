@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from smcbandit.service.config.settings import Address
+from smcbandit.service.config.settings import Address, OptionalEventTopic
 from smcbandit.service.metrics.endpoints import serve_endpoints
 from smcbandit.service.metrics.worker import ReportCollector
 from smcbandit.wire.spec import Spec
@@ -45,13 +45,18 @@ def test_metrics_tell_what_happened(rig, serve):
     rig.now_ms += 3 * HOUR
     for event in impressions:
         event["holdout"] = event["impression_id"] % 7 == 0
-    rig.start(default_spec=Spec(holdout=1 / 7)).send(impressions, clicks).run(2)
+    sales = [event | {"value": 2.5} for event in clicks if event["impression_id"] % 2]
+    rig.start(default_spec=Spec(holdout=1 / 7), conversions=OptionalEventTopic("conversions"))
+    rig.send(impressions, clicks, conversions=sales).run(2)
     port = serve()
     assert Scrape(port).values("lag_records", input="impressions") == [9900 - 2000]
     rig.run(20)
     metrics, (shown, clicked) = Scrape(port), naive_totals(impressions, clicks)["b"]
 
-    assert metrics.values("lag_records") == [0, 0]
+    assert metrics.values("lag_records") == [0, 0, 0]
+    bought = naive_totals(impressions, sales)["b"][1]
+    assert metrics.values("conversions_total", arm="b") == [bought]
+    assert metrics.values("value_total", arm="b") == [clicked + 2.5 * bought]
     assert metrics.values("impressions_total", campaign="c", arm="b") == [shown]
     assert metrics.values("clicks_total", arm="b") == [clicked]
     assert metrics.values("observed_ctr_ratio", arm="b") == [clicked / shown]
@@ -62,7 +67,10 @@ def test_metrics_tell_what_happened(rig, serve):
     assert 1 <= metrics.values("effective_sample_size")[0] < 64
     assert 0 < metrics.values("resamples_total")[0] < metrics.values("filter_steps_total")[0]
     assert metrics.values("probability_best_ratio", arm="b") == [1]
-    assert metrics.values("events_total") == [9000, len({c["impression_id"] for c in clicks})]
+    assert metrics.values("events_total") == [
+        9000,
+        *(len({c["impression_id"] for c in own}) for own in (clicks, sales)),
+    ]
     assert metrics.values("click_delay_seconds", arm="b") == [
         pytest.approx(22, rel=0.25)
     ]  # e**10 ms

@@ -7,33 +7,14 @@ from typing import get_args
 import click
 import numpy as np
 
-from benchmarks.goals.ours import Worker
-from benchmarks.goals.peers import Family, ThompsonPeer, Tuning, tunings
-from benchmarks.goals.worlds import GOALS, KINDS, NUM_STEPS, Kind, World
+from benchmarks.goals.ours import play_ours
+from benchmarks.goals.peers import Family, play_peer, tunings
+from benchmarks.goals.worlds import GOALS, KINDS, Kind
 from benchmarks.quality.summary import Figure, geometric_mean, ratio_of_sums
-from smcbandit.arrays import Floats
 from smcbandit.cli.reporting import ProgressRunner
 from smcbandit.evaluation.jobs import Runner
 
 _TUNING_SEEDS = range(10_000, 10_016)
-_YOUNG_STEPS = 48
-
-
-def play_ours(kind: Kind, goal: str, seed: int) -> Floats:
-    """Its two losses, and how often its intervals held the truth: while young, and afterwards."""
-    world, worker, held = World(kind, goal, seed), Worker(goal, seed), np.zeros(NUM_STEPS)
-
-    def check(step: int) -> None:
-        low, high = worker.intervals()
-        held[step] = np.mean((low <= world.worths[step]) & (world.worths[step] <= high))
-
-    losses = world.play(worker, check)
-    return np.array([*losses, held[:_YOUNG_STEPS].mean(), held[_YOUNG_STEPS:].mean()])
-
-
-def play_peer(kind: Kind, goal: str, tuning: Tuning, seeds: range) -> Floats:
-    peers = {seed: ThompsonPeer(tuning, goal, np.random.default_rng(seed)) for seed in seeds}
-    return np.array([World(kind, goal, seed).play(peer) for seed, peer in peers.items()])
 
 
 def tuned_peer(runner: Runner, kind: Kind, goal: str, family: Family, seeds: range) -> Figure:
@@ -45,7 +26,7 @@ def tuned_peer(runner: Runner, kind: Kind, goal: str, family: Family, seeds: ran
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--seeds", type=click.IntRange(3, 10_000), default=50, help="Test seeds a world.")
+@click.option("--seeds", type=click.IntRange(3, 10_000), default=48, help="Test seeds a world.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Processes.  [default: one a core]")
 def main(seeds: int, jobs: int | None) -> None:
     """Compare what the worker loses with what tuned peers do, as shares of an even split's loss."""

@@ -5,7 +5,15 @@ import heapq
 import msgspec
 import numpy as np
 
-from benchmarks.goals.worlds import NUM_ARMS, STEP_IMPRESSIONS, STEP_MS, Visits
+from benchmarks.goals.worlds import (
+    NUM_ARMS,
+    NUM_STEPS,
+    STEP_IMPRESSIONS,
+    STEP_MS,
+    Kind,
+    Visits,
+    World,
+)
 from benchmarks.task_runner import TaskRunner
 from smcbandit.arrays import Floats
 from smcbandit.service.config.settings import OptionalEventTopic, Settings
@@ -14,6 +22,7 @@ from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import parse_spec
 
 _START_MS, _CLICK_DELAY_MS = 1_767_225_600_000, 10_000
+_YOUNG_STEPS = 48
 _ARMS = [str(arm) for arm in range(NUM_ARMS)]
 
 
@@ -60,3 +69,15 @@ class Worker:
 
     def _tick(self, wall_ms: int) -> None:
         [self._decision] = self._runner.tick(wall_ms).decisions
+
+
+def play_ours(kind: Kind, goal: str, seed: int) -> Floats:
+    """Its two losses, and how often its intervals held the truth: while young, and afterwards."""
+    world, worker, held = World(kind, goal, seed), Worker(goal, seed), np.zeros(NUM_STEPS)
+
+    def check(step: int) -> None:
+        low, high = worker.intervals()
+        held[step] = np.mean((low <= world.worths[step]) & (world.worths[step] <= high))
+
+    losses = world.play(worker, check)
+    return np.array([*losses, held[:_YOUNG_STEPS].mean(), held[_YOUNG_STEPS:].mean()])

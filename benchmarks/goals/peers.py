@@ -7,7 +7,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from benchmarks.goals.worlds import NUM_ARMS, NUM_STEPS, ORDER_LOG_SD, STEP_MS, WINDOW_MS, Visits
+from benchmarks.goals.worlds import (
+    NUM_ARMS,
+    NUM_STEPS,
+    ORDER_LOG_SD,
+    STEP_MS,
+    WINDOW_MS,
+    Kind,
+    Visits,
+    World,
+)
 from smcbandit.arrays import Floats
 from smcbandit.wire.durations import DAY_MS
 
@@ -63,3 +72,8 @@ class ThompsonPeer:
                 if family != "waits" or steps <= wait_steps:
                     self._due[step + max(steps, wait_steps), 1:, arm] += 1, value
         self._totals = 0.5 ** (STEP_MS / DAY_MS / half_life_days) * self._totals + self._due[step]
+
+
+def play_peer(kind: Kind, goal: str, tuning: Tuning, seeds: range) -> Floats:
+    peers = {seed: ThompsonPeer(tuning, goal, np.random.default_rng(seed)) for seed in seeds}
+    return np.array([World(kind, goal, seed).play(peer) for seed, peer in peers.items()])

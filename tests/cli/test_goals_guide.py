@@ -77,6 +77,13 @@ def test_files_without_times_and_values_that_json_lacks(run, folder):
     assert json.loads(result.stdout)["rejected"] == {"bad_value": 3}
 
 
+def test_clicks_without_times_leave_the_rates_as_they_are(run, folder):
+    text = re.sub(r', "ts_ms": \d+', "", (folder / "clicks.jsonl").read_text())
+    (folder / "untimed.jsonl").write_text(text)
+    shown = run("dry-run", FILES[0], "untimed.jsonl", FILES[2], "--config", "shop.toml").stdout
+    assert 25 < float(re.search(r"bargain .*% +([\d.]+) \(", shown)[1]) < 45
+
+
 def test_an_engaged_read_is_a_conversion(run, folder):
     (folder / "reads.toml").write_text(READS)
     clicks = [json.loads(line) for line in (folder / "clicks.jsonl").read_text().splitlines()]

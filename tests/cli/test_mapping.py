@@ -198,3 +198,8 @@ def test_a_value_and_an_order_id_are_mapped(decode):
     ]
     assert [each.reason for each in found[3:]] == ["bad_value"] * 3
     assert [type(each) for each in decode(fields, sales)] == [Click] * 6
+
+
+def test_a_clicks_value_past_any_float_does_not_cost_a_mapped_click(decode):
+    record = b'{"id": 1, "campaign_id": "c", "value": 1e999}'
+    assert [type(each) for each in decode('fields = {impression_id = "id"}', record)] == [Click]

@@ -85,6 +85,13 @@ def test_one_order_of_a_thousand_times_the_usual_does_not_capture_the_campaign(a
     assert captures(at) == 0
 
 
+def test_nor_does_it_as_the_very_first_order():
+    first = sell({"better": lambda *_: [], "lucky": constant(50_000)}, steps=1, each=1)
+    bandit = sell({"better": scaled(2.5), "lucky": usual}, steps=25, each=1, bandit=first)
+    assert bandit.allocation()["better"] > 0.9
+    assert mean_orders([bandit]) == pytest.approx({"better": 125, "lucky": 50}, rel=0.5)
+
+
 def test_a_model_that_believes_every_order_is_caught(monkeypatch):
     monkeypatch.setattr(tails, "_LONE_LEAD", math.inf)
     monkeypatch.setattr(tails, "_CLEAR_GAP", 0.0)
@@ -150,3 +157,10 @@ def test_the_intervals_are_calibrated(monkeypatch):
     assert 0.86 <= coverage() <= 0.98
     monkeypatch.setattr(tails.Tails, "draw", lambda self, *_: np.ones((len(self.sums), 1)))
     assert coverage() < 0.5
+
+
+def test_the_most_extreme_values_leave_it_working():
+    extremes = [(step, "a", 1e-320 if step < 8 else 1e15) for step in range(12)]
+    bandit = sell({"a": lambda *_: [], "b": usual}, steps=12, extra=extremes)
+    assert np.isfinite(list(bandit.worth().values())).all()
+    assert bandit.allocation()["a"] > 0.9

@@ -198,7 +198,7 @@ def test_a_restart_with_it_off_by_mistake_keeps_its_clicks():
 
 
 def test_a_goal_that_needs_it_says_that_it_is_off():
-    with pytest.raises(ValueError, match=r"conversions input is off: set conversions\.topic"):
+    with pytest.raises(ValueError, match=r"conversions input is off.* by conversions\.topic"):
         Settings(default_spec=selling({"goal": "conversions"}).default_spec).catalogue()
     driver = Driver().tick(T0).impressions(impression(0))
     with pytest.raises(ValueError, match="is off"):

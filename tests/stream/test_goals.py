@@ -32,17 +32,13 @@ def follow(shop, **spec):
 
 def counts_at_once(monkeypatch):
     """A click's whole exposure goes with its first stage."""
-    observe = ArmDelays.observe
 
-    def at_once(self, arms, stages, counts):
-        observe(self, arms, stages, counts)
-        self.unfitted = 0.0
-        return np.where(stages == 0, 1.0, 1e-9)
+    def at_once(self, arms, stages, conversions):
+        return np.outer(np.where(stages == 0, 1.0, 1e-9), [1, 0])
 
-    monkeypatch.setattr(ArmDelays, "observe", at_once)
-    monkeypatch.setattr(
-        ArmDelays, "draw", lambda self, s: (self.curves[..., None], np.ones((2, 1)))
-    )
+    monkeypatch.setattr(ArmDelays, "weights", at_once)
+    monkeypatch.setattr(ArmDelays, "_solve", lambda _: None)
+    monkeypatch.setattr(ArmDelays, "_trusted", lambda _, logs: np.zeros((3, logs.shape[1])))
 
 
 @pytest.mark.parametrize("model", ["adaptive", "dynamic", "static", "beta"])
@@ -121,6 +117,26 @@ def test_a_slow_arm_that_is_better_wins_long_before_the_window_closes():
     assert leader(shop) == "slow"
 
 
+@pytest.mark.parametrize("hours", [1, 6, 24])
+@pytest.mark.parametrize("rate", [0.0, 0.003])
+def test_an_arm_that_hardly_sells_is_not_taken_to_be_slow(hours, rate):
+    offers = {"sells": Offer(0.1, 0.25, jitter=0), "clickbait": Offer(0.3, rate, jitter=0)}
+    shop = Shop(offers, visits=1000, goal="conversions").run(hours, step_ms=hours * HOUR // 6)
+    assert leader(shop) == "sells"
+    shop.visits = 0
+    assert leader(shop.run(72, step_ms=4 * HOUR)) == "sells"
+    assert shop.worth("sells").estimate == pytest.approx(0.025, rel=0.4)
+
+
+@pytest.mark.parametrize("hours", [60, 72, 96])
+def test_conversions_that_come_at_a_set_time_are_not_expected_to_go_on(hours):
+    offers = {"quick": Offer(rate=0.15, jitter=0), "trial": Offer(delay_ms=2 * DAY, jitter=0)}
+    shop = Shop(offers, visits=400, goal="conversions").run(hours, step_ms=2 * HOUR)
+    shop.driver.finish()
+    assert leader(shop) == "quick"
+    assert shop.worth("trial").estimate == pytest.approx(0.05, rel=0.3)
+
+
 def test_one_visitor_with_a_thousand_conversions_sways_nothing():
     shop = (
         Shop({"a": Offer(1.0, 0.2), "b": Offer(1.0, 0.1)}, goal="conversions")
@@ -180,13 +196,21 @@ def test_slow_buyers_and_a_rush_of_traffic_are_no_outage():
         assert shop.run(1 / 6, step_ms=10 * MINUTE).driver.stats.holds == (None, None)
 
 
+def test_the_end_of_a_first_burst_of_quick_buyers_is_no_outage():
+    shop = Shop({"a": Offer(rate=0.5, delay_ms=10_000)}, visits=2000, goal="conversions")
+    shop.run(1 / 60, step_ms=MINUTE).visits = 0
+    for _ in range(30):
+        assert shop.run(1 / 12, step_ms=5 * MINUTE).driver.stats.holds == (None, None)
+    assert shop.worth("a").estimate == pytest.approx(0.25, rel=0.15)
+
+
 def test_the_ledger_releases_each_click_once_in_each_stage_and_stays_small():
     rng, passed = np.random.default_rng(1), np.zeros(18)
 
-    def weigh(ages_ms, passages):
+    def weigh(now_ms, ages_ms, passages):
         for each in passages:
             passed[each.stage] += each.clicks
-        return [1.0] * len(passages)
+        return np.ones((len(passages), 2))
 
     exposure, sizes = ConversionExposure(None, weigh, 7 * DAY), []
     for now_ms in range(T0, T0 + 16 * DAY, HOUR):

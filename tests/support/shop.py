@@ -22,6 +22,7 @@ class Offer:
     rate: float = 0.1  # conversions a click
     order: float | None = None
     delay_ms: int = MINUTE  # the median of a log-normal
+    jitter: float = 0.7  # the sd of its log
 
 
 class Shop:
@@ -58,7 +59,7 @@ class Shop:
             if self.rng.random() < offer.ctr:
                 clicked.append(click(self.sent, after))
                 if self.rng.random() < offer.rate:
-                    delay_ms = int(offer.delay_ms * self.rng.lognormal(0, 0.7))
+                    delay_ms = int(offer.delay_ms * self.rng.lognormal(0, offer.jitter))
                     heapq.heappush(self.coming, (after + delay_ms, self.sent, offer.order))
         self.now, bought = self.now + step_ms, []
         while self.feed != "stalled" and self.coming and self.coming[0][0] < self.now:

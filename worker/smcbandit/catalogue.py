@@ -194,8 +194,8 @@ class Catalogue:
         _check_storable(spec)
         if spec.goal == "conversions" and Input.CONVERSIONS not in self._inputs:
             raise ValueError(
-                'a spec has goal = "conversions", but the conversions input is off: set '
-                "conversions.topic, or give `dry-run` a file of conversions"
+                'a spec has goal = "conversions", but the conversions input is off. It is '
+                "turned on by conversions.topic, or in a dry run of files by a third file"
             )
         if len(spec.arms) > limits.arms_per_campaign:
             raise ValueError(f"a spec has {len(spec.arms)} arms; see limits.arms_per_campaign")

@@ -1,7 +1,5 @@
 """A copy of a model to fall back on. It is taken before each update, so `deepcopy` is too slow."""
 
-import copy
-from dataclasses import is_dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -16,8 +14,9 @@ def backup(value: T) -> T:
     """
     if isinstance(value, np.ndarray | list | dict | set):
         return value.copy()  # type: ignore[return-value]
-    if not is_dataclass(value):
+    parameters = getattr(value, "__dataclass_params__", None)
+    if parameters is None or parameters.frozen:
         return value
-    twin = copy.copy(value)
+    twin = object.__new__(type(value))
     vars(twin).update({name: backup(own) for name, own in vars(value).items()})
     return twin

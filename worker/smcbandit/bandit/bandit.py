@@ -96,17 +96,10 @@ class Bandit:
         sales, clicks = (self._events(own, whole_ms) for own in (conversions, click_values))
         for feature, values, impressions in table.values(checked[:, 0]):
             self._discover(feature, values, impressions)
-        positions, now_ms = (
-            state.positions_of(list(map(names.__getitem__, arms))),
-            self._steady(whole_ms),
-        )
-        state.update_table(now_ms, positions, table, checked)
+        owners, now_ms = list(map(names.__getitem__, arms)), self._steady(whole_ms)
+        state.update_table(now_ms, state.positions_of(owners), table, checked)
         if conversions is not None or state.factors.conversions or state.spec.goal == "conversions":
-            clicked = np.flatnonzero(checked[:, 1])
-            trials = zip(clicked.tolist(), table.segments(clicked), strict=True)
-            exposure = [(names[arms[n]], segment, checked[n, 1], 0.0) for n, segment in trials]
-            self._open("conversions")
-            state.update_conversions(now_ms, exposure + [(k, own, 0.0, 1.0) for k, own, _ in sales])
+            self._learn_conversions(now_ms, owners, table, checked[:, 1], sales)
         self._learn_values(now_ms, "conversion_values", sales)
         self._learn_values(now_ms, "click_values", clicks)
         if whole_ms // MAKE_ROOM_MS != self._made_room:
@@ -193,11 +186,29 @@ class Bandit:
         return int(merits.argmax())
 
     def _events(self, events: Iterable[ArmEvent] | None, ts_ms: int) -> list[SegmentValue]:
-        segment = self.state.encoder.segment
+        segment, events = self.state.encoder.segment, list(events or ())
+        if set(map(len, events)) - {3}:
+            raise ValueError(
+                "each event must be (arm, context, value), with None for what it lacks"
+            )
         return [
             (self._known(arm), segment(context or {}, ts_ms), checked_value(value))
-            for arm, context, value in events or ()
+            for arm, context, value in events
         ]
+
+    def _learn_conversions(
+        self,
+        now_ms: int,
+        arms: list[str],
+        table: ContextTable,
+        clicks: Floats,
+        sales: list[SegmentValue],
+    ) -> None:
+        clicked = np.flatnonzero(clicks)
+        trials = zip(clicked.tolist(), table.segments(clicked), strict=True)
+        counts = [(arms[row], segment, clicks[row], 0.0) for row, segment in trials]
+        self._open("conversions")
+        self.state.update_conversions(now_ms, counts + [(k, own, 0.0, 1.0) for k, own, _ in sales])
 
     def _learn_values(self, now_ms: int, name: Factor, events: list[SegmentValue]) -> None:
         if any(value is not None for *_, value in events):

@@ -162,8 +162,9 @@ class EventValues(Shape):
     model: AdaptiveModel
     tails: Tails
     kinds: Floats
+    latest: Floats
     unit: float
-    num_positive: int
+    first: list[tuple[int, float]] | None
 
 
 class Factors(Shape):
@@ -308,6 +309,7 @@ class ConversionExposure(Shape, tag="conversions"):
     heard_ms: int
     arrivals: list[tuple[int, int]]
     stages: list[dict[int, dict[int, tuple[int, int]]]]
+    delays_ms: dict[int, tuple[int, int]]
 
 
 Exposure = ClickExposure | ConversionExposure

@@ -42,19 +42,17 @@ def arms_table(campaigns: Mapping[str, Decision | DecisionDraft]) -> Table:
     arms = [arm for each in campaigns.values() for arm in each.arms.values()]
     goals = {each.goal for each in campaigns.values()}
     converts = "conversions" in goals or any(arm.conversions for arm in arms)
-    columns: dict[str, Callable[[Arm], str] | None] = {
-        "impressions": lambda arm: f"{arm.impressions:,}",
-        "clicks": lambda arm: f"{arm.clicks:,}",
-        "conversions": (lambda arm: f"{arm.conversions:,}") if converts else None,
-        "value": (lambda arm: f"{arm.total_value:,.2f}") if "value" in goals else None,
-        "CTR now": lambda arm: f"{arm.ctr:.2%}",
-        "90% interval": (lambda arm: f"{100 * arm.ctr_low:.2f}-{arm.ctr_high:.2%}")
-        if "clicks" in goals
-        else None,
-        "goal per 1,000 (90%)": _worth if goals != {"clicks"} else None,
-        "P(best)": lambda arm: f"{arm.probability_best:.0%}",
-    }
-    shown = {heading: own for heading, own in columns.items() if own}
+    columns: list[tuple[str, bool, Callable[[Arm], str]]] = [
+        ("impressions", True, lambda arm: f"{arm.impressions:,}"),
+        ("clicks", True, lambda arm: f"{arm.clicks:,}"),
+        ("conversions", converts, lambda arm: f"{arm.conversions:,}"),
+        ("value", "value" in goals, lambda arm: f"{arm.total_value:,.2f}"),
+        ("CTR now", True, lambda arm: f"{arm.ctr:.2%}"),
+        ("90% interval", "clicks" in goals, lambda a: f"{100 * a.ctr_low:.2f}-{a.ctr_high:.2%}"),
+        ("goal per 1,000 (90%)", goals != {"clicks"}, _worth),
+        ("P(best)", True, lambda arm: f"{arm.probability_best:.0%}"),
+    ]
+    shown = {heading: own for heading, is_shown, own in columns if is_shown}
     table = new_table("campaign", "arm", *shown, "share", text_columns=2)
     for campaign_id, each in sorted(campaigns.items()):
         allocation = each.allocation
@@ -68,7 +66,7 @@ def arms_table(campaigns: Mapping[str, Decision | DecisionDraft]) -> Table:
 def _worth(arm: Arm) -> str:
     if not arm.worth:
         return ""
-    numbers = (1000 * each for each in astuple(arm.worth))
+    numbers = (round(1000 * each, 6) for each in astuple(arm.worth))
     return "{} ({}-{})".format(*(f"{own:,.0f}" if own >= 100 else f"{own:.3g}" for own in numbers))
 
 

@@ -53,7 +53,8 @@ def too_many(events: int) -> Refusal:
 
 def parser(wire_format: Format) -> Callable[[bytes], Any]:
     if wire_format == "json":
-        return lambda value: msgspec.json.decode(_without_non_finite(value))
+        decode = msgspec.json.Decoder(float_hook=float).decode  # or 1e999 would spoil its record
+        return lambda value: decode(_without_non_finite(value))
     return msgspec.msgpack.decode
 
 

@@ -119,6 +119,11 @@ class AdaptiveModel:
     def adjust(self, arms: Ints, centres: Floats, moves: Floats, scales: Floats) -> None:
         self.filter.adjust(arms, centres, moves, scales)
 
+    def shift(self, moves: Floats) -> None:
+        """Moves each arm's logit, and leaves its doubt as it is."""
+        if moves.any():
+            self.filter.shift(float(moves.mean()), moves)
+
     def scores(self, arms: Ints, rows: Rows) -> Floats:
         """The mean logit of each arm in its row."""
         means = self.filter.logits(self.filter.weights).means

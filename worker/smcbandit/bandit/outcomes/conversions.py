@@ -52,29 +52,28 @@ class ConversionRates:
         self.model.remove_arm(arm)
         self.delays.remove_arm(arm)
 
-    def weigh(self, ages_ms: Ints, arms: Ints, stages: Ints, counts: Floats) -> Floats:
-        """See `ArmDelays.observe`."""
+    def weigh(self, now_ms: int, ages_ms: Ints, arms: Ints, stages: Ints, counts: Floats) -> Floats:
+        """By the curves that they lead to, or a slow arm's first sales would seem a jump."""
         if not np.array_equal(ages_ms, self.delays.ages_ms):
-            has_counts, moves = self.delays.counts.any(), self.delays.restage(ages_ms)
-            self._shift(moves * has_counts)
-        return self.delays.observe(arms, stages, counts)
+            self.model.shift(self.delays.restage(ages_ms))
+        self.model.shift(self.delays.observe(now_ms, arms, stages, counts))
+        return self.delays.weights(arms, stages, counts[:, 1])
 
     def update(self, now_ms: int, arms: Ints, rows: Rows, counts: Floats) -> None:
         """`counts` is (counts, 2): exposure in clicks, and conversions."""
         self.model.step(now_ms, arms, rows, counts * [_CHANCES, 1.0], SHORTEST_ROUND_MS)
-        if len(arms):
-            self._shift(self.delays.refit(now_ms))
 
     def draw(self, sampling: Sampling) -> tuple[Profile, Floats]:
-        """The rates, once all conversions have come, and the delay curves that go with them."""
-        curves, corrections = self.delays.draw(sampling)
-        return draw_rates(self.model, sampling) * Profile.of_arms(_CHANCES * corrections), curves
-
-    def _shift(self, moves: Floats) -> None:
-        if moves.any():
-            self.model.filter.shift(float(moves.mean()), moves)
+        """The rates, once all conversions have come, and what may come in each stage."""
+        by_stage, corrections = self.delays.draw(sampling)
+        return draw_rates(self.model, sampling, per=1 / _CHANCES) * Profile.of_arms(
+            corrections
+        ), by_stage
 
 
-def draw_rates(model: AdaptiveModel, sampling: Sampling) -> Profile:
+def draw_rates(model: AdaptiveModel, sampling: Sampling, per: float) -> Profile:
+    """The model's rates, in units of `per`."""
     noise = sampling.noise(model.noise_size(sampling.columns))
-    return Profile.of_scores(model.draw(sampling.columns, noise, 0.5), model.means(), logistic)
+    return Profile.of_scores(
+        model.draw(sampling.columns, noise, 0.5), model.means(), lambda own: logistic(own) / per
+    )

@@ -16,10 +16,20 @@ from smcbandit.bandit.outcomes.profiles import Sampling
 from smcbandit.wire.durations import DAY_MS
 
 USUAL_RATE = 0.05  # conversions a click
-_LEVEL_SD, _SHAPE_SD, _ARM_SD = 2.0, 2.5, 0.5
+_LEVEL_SD, _SHAPE_SD = 2.0, 2.5
 _SMOOTH_OVER = 16.0  # in the log of age
-# How far an arm's curve may lie from the campaign's, and how likely each is beforehand.
-_SPREADS, _SPREAD_PRIOR = np.array([0.05, 0.4, 1.4, 4.5]), np.array([0.55, 0.25, 0.15, 0.05])
+# The hypotheses: how far an arm's curve may lie from the campaign's, and its total rate; how much
+# one stage may differ from the next, beside the smooth part; and the chance of each beforehand.
+_SPREADS, _TOTAL_SDS, _ROUGHNESS, _CHANCES = np.transpose(
+    [
+        (0.05, 0.5, 0.1, 0.42),
+        (0.05, 3.0, 0.1, 0.25),  # some arms hardly sell at all
+        (0.4, 0.5, 0.1, 0.17),
+        (1.4, 0.6, 0.1, 0.1),
+        (4.5, 0.6, 0.1, 0.03),
+        (2.0, 3.0, 2.0, 0.03),  # conversions come at set times, as when a free trial ends
+    ]
+)
 _HALF_LIFE_MS = 14 * DAY_MS
 _NOTABLE = 0.03  # of the conversions so far; fewer new ones, seen or expected, bring no refit
 _POOLED_CONVERSIONS = 4.0  # an arm with fewer is known mostly through the others
@@ -27,20 +37,20 @@ _MOST_ITERATIONS, _CLOSE_ENOUGH, _LONGEST_STEP = 40, 0.05, 2.0
 
 
 class _Fit(NamedTuple):
-    """Laplace's approximation, under each spread."""
+    """Laplace's approximation, under each hypothesis."""
 
     steps: tuple[Floats, Floats]  # Newton's, for `shared` and `own`
-    shared_precision: Floats  # (spreads, stages, stages)
-    own_covariance: Floats  # (spreads, arms, stages, stages), given the shared
-    expected: Floats  # (spreads, arms, stages)
-    chances: Floats  # (spreads,)
+    shared_precision: Floats  # (hypotheses, stages, stages)
+    own_covariance: Floats  # (hypotheses, arms, stages, stages), given the shared
+    expected: Floats  # (hypotheses, arms, stages)
+    chances: Floats  # (hypotheses,)
 
-    def gaps(self, spread: int, noise: Floats) -> Floats:
+    def gaps(self, which: int, noise: Floats) -> Floats:
         """(arms, stages, draws) about the mode, from noise that is (1 + arms, stages, draws)."""
-        covariance = self.own_covariance[spread]
-        shared = np.linalg.inv(np.linalg.cholesky(self.shared_precision[spread]).T) @ noise[0]
+        covariance = self.own_covariance[which]
+        shared = np.linalg.inv(np.linalg.cholesky(self.shared_precision[which]).T) @ noise[0]
         own = np.linalg.cholesky(covariance) @ noise[1:]
-        gaps: Floats = shared + own - covariance @ (self.expected[spread, :, :, None] * shared)
+        gaps: Floats = shared + own - covariance @ (self.expected[which, :, :, None] * shared)
         return gaps
 
 
@@ -48,9 +58,9 @@ class _Fit(NamedTuple):
 class ArmDelays:
     ages_ms: Ints  # (stages,): where each ends
     counts: Floats  # (arms, stages, 2): the clicks that have passed it, and their conversions in it
-    shared: Floats  # (spreads, stages): the modes of the last fit, as gaps from the prior's mean
-    own: Floats  # (spreads, arms, stages)
-    log_rates: Floats  # (1 + arms, stages), over the spreads; first a new arm's
+    shared: Floats  # (hypotheses, stages): the modes of the last fit, as gaps from the prior's mean
+    own: Floats  # (hypotheses, arms, stages)
+    log_rates: Floats  # (1 + arms, stages), as they are used; first a new arm's
     unfitted: float = 0.0
     as_of_ms: int = 0
 
@@ -76,47 +86,67 @@ class ArmDelays:
         self.counts, self.own = np.delete(self.counts, arm, 0), np.delete(self.own, arm, 1)
         self.log_rates = np.delete(self.log_rates, 1 + arm, 0)
 
-    def observe(self, arms: Ints, stages: Ints, counts: Floats) -> Floats:
-        """`counts` is (counts, 2), as above. Returns the exposure of one click of each."""
+    def observe(self, now_ms: int, arms: Ints, stages: Ints, counts: Floats) -> Floats:
+        """`counts` is (counts, 2), as above. If they change the curves, each arm's earlier exposure
+        was wrong. Returns what that adds to the log of its rate."""
+        earlier, curves = self._pooled_clicks(), self.curves
         np.add.at(self.counts, (arms, stages), counts)
         expected = counts[:, 0] @ np.exp(self.log_rates[1 + arms, stages])
         self.unfitted += max(float(expected), float(counts[:, 1].sum()))
-        return self.curves[arms, stages]
+        if self.unfitted <= _NOTABLE * (1 + self.counts[:, :, 1].sum()):
+            return np.zeros(len(curves))
+        if self.as_of_ms:
+            self.counts *= 0.5 ** (max(now_ms - self.as_of_ms, 0) / _HALF_LIFE_MS)
+        self.as_of_ms, self.unfitted = max(now_ms, self.as_of_ms), 0.0
+        self._solve()
+        moves: Floats = np.log((earlier * curves).sum(axis=1) / (earlier * self.curves).sum(axis=1))
+        return moves
+
+    def weights(self, arms: Ints, stages: Ints, conversions: Floats) -> Floats:
+        """(counts, 2): the exposure of a click that passes the stage; and the part of that which
+        rests on conversions seen there before these, rather than on a guess."""
+        new = np.bincount(stages, conversions, len(self.ages_ms))
+        seen = (self.counts[:, :, 1].sum(axis=0) - new).clip(min=0.0)[stages]
+        return (
+            self.curves[arms, stages, None]
+            * np.column_stack([seen + 1, seen])
+            / (seen + 1)[:, None]
+        )
 
     def restage(self, ages_ms: Ints) -> Floats:
-        """For another window. Returns what `refit` does."""
+        """For another window. Returns what `observe` does."""
         before, kept = self._exposure(self.curves), min(len(ages_ms), len(self.ages_ms))
         counts, as_of_ms = self.counts, self.as_of_ms
         vars(self).update(vars(self.empty(ages_ms, len(counts))))
         self.counts[:, :kept], self.as_of_ms = counts[:, :kept], as_of_ms
         self._solve()
-        return np.log(before / self._exposure(self.curves))
-
-    def refit(self, now_ms: int) -> Floats:
-        """Returns what the new curves add to the log of each arm's measured rate."""
-        if self.unfitted <= _NOTABLE * (1 + self.counts[:, :, 1].sum()) or len(self.ages_ms) == 1:
-            return np.zeros(len(self.counts))
-        if self.as_of_ms:
-            self.counts *= 0.5 ** (max(now_ms - self.as_of_ms, 0) / _HALF_LIFE_MS)
-        before, self.as_of_ms, self.unfitted = self.curves, max(now_ms, self.as_of_ms), 0.0
-        self._solve()
-        return np.log(self._exposure(before) / self._exposure(self.curves))
+        moves: Floats = np.log(before / self._exposure(self.curves)) * counts.any()
+        return moves
 
     def draw(self, sampling: Sampling) -> tuple[Floats, Floats]:
-        """Curves, (arms, stages, draws), and what each would multiply its arm's rate by."""
+        """Conversions a click in each stage, (arms, stages, draws); and what the doubt about the
+        curves multiplies each arm's rate by, (arms, draws)."""
         fit, (num_arms, num_stages, _) = self._approximate(), self.counts.shape
         noise, modes = sampling.noise(1 + num_arms, num_stages), self._modes()
         ends = 2 * np.rint(fit.chances.cumsum() * sampling.count / 2).astype(np.int64)
-        curves, corrections = [], []
-        for spread, own in enumerate(np.split(noise, ends[:-1], axis=2)):
+        rates, doubts = [], []
+        for which, own in enumerate(np.split(noise, ends[:-1], axis=2)):
             if own.size:
-                gaps, usual = fit.gaps(spread, own), softmax(modes[spread], axis=1)
-                curves.append(usual[:, :, None] * np.exp(gaps))
-                exposure = self._exposure(usual)[:, None]
-                doubt = _beyond(usual, usual * self._pooled_clicks() / exposure, gaps)
-                corrections.append(np.exp(doubt) * self._exposure(self.curves)[:, None] / exposure)
-        joined = np.concatenate(curves, axis=2)
-        return joined / joined.sum(axis=1, keepdims=True), np.hstack(corrections)
+                gaps, curves = fit.gaps(which, own), softmax(modes[which], axis=1)
+                rates.append(np.exp(modes[which, :, :, None] + gaps))
+                exposure = self._exposure(curves)[:, None]
+                doubt = _beyond(curves, curves * self._pooled_clicks() / exposure, gaps)
+                doubts.append(doubt - np.log(exposure))
+        logs = np.hstack(doubts)
+        logs = self._trusted(logs - logs.mean(axis=1, keepdims=True))[1:]
+        return np.concatenate(rates, axis=2), np.exp(logs)
+
+    def _trusted(self, by_arm: Floats) -> Floats:
+        """(1 + arms, any): that of the arms that sell, and then each arm's own, as far as its
+        conversions bear it out. One that has none may be slow, but must not be paid for that."""
+        seen = self.counts[:, :, 1].sum(axis=1, keepdims=True)
+        usual = ((seen + 1e-9) * by_arm).sum(axis=0) / (seen + 1e-9).sum()
+        return np.vstack([usual, usual + (usual - by_arm) * np.expm1(-seen / _POOLED_CONVERSIONS)])
 
     def _pooled_clicks(self) -> Floats:
         clicks, conversions = self.counts[:, :, 0], self.counts[:, :, 1].sum()
@@ -142,20 +172,30 @@ class ArmDelays:
             self.own = self.own + kept[:, None, None] * own
             if longest.max() < _CLOSE_ENOUGH:
                 break
-        newcomer = _prior_mean(self.ages_ms) + fit.chances @ self.shared
-        self.log_rates = np.vstack([newcomer, np.tensordot(fit.chances, self._modes(), 1)])
+        if len(self.counts):
+            logs = np.tensordot(fit.chances, self._modes(), 1)
+            totals = self._trusted(np.exp(logs).sum(axis=1, keepdims=True))
+            self.log_rates = np.log(totals * self._trusted(softmax(logs, axis=1)))
 
     def _approximate(self) -> _Fit:
         """The arms are independent given the shared part, so each is eliminated apart."""
-        shared_prior, shape_prior, log_scales = _prior_precisions(tuple(self.ages_ms.tolist()))
+        shared_prior, shape_prior, (shared_scales, own_scales) = _prior_precisions(
+            tuple(self.ages_ms.tolist())
+        )
         modes, (clicks, seen) = self._modes(), self.counts.transpose(2, 0, 1)
         expected = clicks * (rates := np.exp(modes))
         # An arm's total is near the campaign's. So one with few early conversions may be slow.
         curves = rates / (totals := rates.sum(axis=2, keepdims=True))
         leads = np.log(totals / np.exp(modes - self.own).sum(axis=2, keepdims=True))
-        own_prior = shape_prior[:, None] + curves[..., None] * curves[:, :, None] / _ARM_SD**2
-        shared_pull, shape_pull = self.shared @ shared_prior, self.own @ shape_prior
-        slopes = seen - expected - shape_pull - curves * leads / _ARM_SD**2
+        firmness = _TOTAL_SDS[:, None, None] ** -2
+        own_prior = (
+            shape_prior[:, None] + curves[..., None] * curves[:, :, None] * firmness[..., None]
+        )
+        shared_pull, shape_pull = (
+            (self.shared[:, None] @ shared_prior)[:, 0],
+            self.own @ shape_prior,
+        )
+        slopes = seen - expected - shape_pull - curves * leads * firmness
 
         precision = own_prior + expected[..., None] * np.eye(len(self.ages_ms))
         covariance = np.linalg.inv(precision)
@@ -168,13 +208,15 @@ class ArmDelays:
         step = np.linalg.solve(shared_precision, slope[..., None])[..., 0]
 
         fits = (seen * modes - expected - self.own * shape_pull / 2).sum(axis=2)
-        widths = np.linalg.slogdet(precision)[1] - log_scales[:, None]
-        evidence = (fits - (leads[:, :, 0] / _ARM_SD) ** 2 / 2 - widths / 2).sum(axis=1)
+        widths = np.linalg.slogdet(precision)[1] - own_scales[:, None]
+        evidence = (fits - (firmness * leads**2)[:, :, 0] / 2 - widths / 2).sum(axis=1)
         evidence -= (
-            (self.shared * shared_pull).sum(axis=1) + np.linalg.slogdet(shared_precision)[1]
+            (self.shared * shared_pull).sum(axis=1)
+            + np.linalg.slogdet(shared_precision)[1]
+            - shared_scales
         ) / 2
         steps = step, alone - np.einsum("gast,gt->gas", coupling, step)
-        chances = softmax(np.log(_SPREAD_PRIOR) + evidence)
+        chances = softmax(np.log(_CHANCES) + evidence)
         return _Fit(steps, shared_precision, covariance, expected, chances)
 
 
@@ -200,13 +242,14 @@ def _prior_mean(ages_ms: Ints) -> Floats:
 
 @lru_cache(4)
 def _prior_precisions(ages_ms: tuple[int, ...]) -> tuple[Floats, Floats, Floats]:
-    """Of the shared part; and under each spread, of the shape of an arm's own, whatever its level,
-    with the log of that matrix's scale."""
-    middles = np.log(ages_ms) - _widths(np.array(ages_ms)) / 2
-    smooth = np.exp(-np.abs(middles - middles[:, None]) / _SMOOTH_OVER) + 0.01 * np.eye(
-        len(middles)
-    )
-    precision = np.linalg.inv(smooth)
-    shape = precision - np.outer(precision.sum(axis=0), precision.sum(axis=0)) / precision.sum()
-    shared: Floats = np.linalg.inv(_LEVEL_SD**2 + _SHAPE_SD**2 * smooth).astype(np.float64)
-    return shared, shape / _SPREADS[:, None, None] ** 2, -2 * (len(middles) - 1) * np.log(_SPREADS)
+    """By hypothesis: of the shared part, and of the shape of an arm's own, whatever its level. Then
+    the log determinants of the first, and of the second with the prior of an arm's total."""
+    middles, size = np.log(ages_ms) - _widths(np.array(ages_ms)) / 2, len(ages_ms)
+    smooth = np.exp(-np.abs(middles - middles[:, None]) / _SMOOTH_OVER)
+    kernels = smooth + _ROUGHNESS[:, None, None] ** 2 * np.eye(size)
+    shared: Floats = np.linalg.inv(_LEVEL_SD**2 + _SHAPE_SD**2 * kernels).astype(np.float64)
+    own = np.linalg.inv(_SPREADS[:, None, None] ** 2 * kernels)
+    levels = own.sum(axis=1, keepdims=True)
+    shapes = own - levels * levels.transpose(0, 2, 1) / levels.sum(axis=2, keepdims=True)
+    whole = shapes + (size * _TOTAL_SDS[:, None, None]) ** -2
+    return shared, shapes, np.linalg.slogdet([shared, whole])[1]

@@ -14,6 +14,7 @@ from smcbandit.bandit.outcomes.values import EventValues
 from smcbandit.wire.decisions import Goal
 
 Factor = Literal["conversions", "click_values", "conversion_values"]
+StageCount = tuple[str, int, float, int]  # arm, stage, the clicks that passed it, their conversions
 ColumnKinds = Sequence[tuple[str, bool]]
 
 FACTORS_OF: dict[Goal, tuple[Factor, ...]] = {
@@ -24,13 +25,19 @@ FACTORS_OF: dict[Goal, tuple[Factor, ...]] = {
 _LEAST_WORTH = 1e-12  # so that CTR still ranks arms whose clicks are worth nothing
 
 
+class Timing(NamedTuple):
+    """When a click's worth comes, for a visitor with no context."""
+
+    at_once: Floats  # (arms, draws)
+    by_stage: Floats  # (arms, stages, draws)
+
+
 class ClickWorth(NamedTuple):
     """What one click adds to a goal."""
 
     whole: Profile
     variance: float = 0.0  # from one click to the next, as a share of the mean squared
-    # For a visitor with no context, what comes in each stage after it: (arms, stages, draws).
-    by_stage: Floats | None = None
+    timing: Timing | None = None
 
 
 @dataclass(eq=False)
@@ -68,14 +75,15 @@ class Factors:
             factor.remove_arm(self.arms.index(name))
         self.arms.remove(name)
 
-    def weigh(self, ages_ms: Ints, counts: Sequence[tuple[str, int, float, int]]) -> Floats:
-        """Each is an arm and a stage, the clicks that have passed it, and their conversions in it.
-        Returns the exposure that one of those clicks is worth."""
+    def weigh(self, now_ms: int, ages_ms: Ints, counts: Sequence[StageCount]) -> Floats:
+        """Returns what `ArmDelays.weights` does."""
         if not (self.conversions and counts):
-            return np.zeros(len(counts))
+            return np.zeros((len(counts), 2))
         arms, stages, *numbers = zip(*counts, strict=True)
         pairs = np.array(numbers, np.float64).T
-        return self.conversions.weigh(ages_ms, self.positions_of(arms), np.array(stages), pairs)
+        return self.conversions.weigh(
+            now_ms, ages_ms, self.positions_of(arms), np.array(stages), pairs
+        )
 
     def click_worth(
         self, goal: Goal, sampling: Sampling, arm_values: dict[str, float]
@@ -91,11 +99,12 @@ class Factors:
         if goal == "clicks" or not self.conversions:
             return ClickWorth(whole[order], variance / whole.typical**2)
 
-        later, curves = self.conversions.draw(sampling)
-        spread, rate = self.conversions.model.diagnostics().dispersion or 1.0, later.typical
+        rates, by_stage = self.conversions.draw(sampling)
+        spread = self.conversions.model.diagnostics().dispersion or 1.0
+        orders = Profile.of_arms(np.ones(len(self.arms)))
         if goal == "value" and self.conversion_values:
-            later *= self.conversion_values.draw(sampling, np.ones(len(self.arms)))
+            orders = self.conversion_values.draw(sampling, np.ones(len(self.arms)))
             spread += self.conversion_values.tails.variances().overall
-        whole, variance = whole + later, variance + spread / rate * later.typical**2
-        by_stage = curves * later.plain[:, None]
-        return ClickWorth(whole[order], variance / whole.typical**2, by_stage[order])
+        variance += spread / rates.typical * (later := rates * orders).typical ** 2
+        timing = Timing(whole.plain[order], (by_stage * orders.plain[:, None])[order])
+        return ClickWorth((whole := whole + later)[order], variance / whole.typical**2, timing)

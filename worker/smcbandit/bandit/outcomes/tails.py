@@ -12,12 +12,11 @@ _MEMORY_EVENTS = 1000.0  # of each arm
 _PRIOR_EVENTS = 4.0  # whose logs have a variance of 1
 _LONE_LEAD = 1.5  # an arm's largest ratio counts for at most this many times its next
 _FURTHEST = 50.0  # either way, that a ratio counts for in the variance of their logs
-_LEAST_VARIANCE = 0.01
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.01, 4.0
 # How far arms usually lie from the campaign: in the log of that variance, and in the log of their
 # mean beside a log-normal's.
 _VARIANCE_GAP, _EXCESS_GAP = 0.3, 0.08
 _CLEAR_GAP = 2.0  # standard errors, beyond which an arm's own figure is believed
-_COUNT, _SUM, _SQUARES, _LOG_SQUARES = range(4)
 
 
 class Variances(NamedTuple):
@@ -33,16 +32,16 @@ class Variances(NamedTuple):
 class Tails:
     """Of the ratios between values and what the model takes to be typical."""
 
-    sums: Floats  # (arms, 4), without each arm's largest
+    sums: Floats  # (arms, 5): of `_terms`, without each arm's largest
     largest: Floats  # (arms, 2): the second largest, and the largest; they fade too
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.zeros((0, 4)), np.zeros((0, 2)))
+        return cls(np.zeros((0, 5)), np.zeros((0, 2)))
 
     @property
     def counts(self) -> Floats:
-        counts: Floats = self.sums[:, _COUNT] + (self.largest[:, 1] > 0)
+        counts: Floats = self.sums[:, 0] + (self.largest[:, 1] > 0)
         return counts
 
     def add_arm(self) -> None:
@@ -61,7 +60,9 @@ class Tails:
             self.largest[arm] = max(second, own[-2]), own[-1]
 
     def variances(self) -> Variances:
-        counts, log_squares = self._trimmed()[:, [_COUNT, _LOG_SQUARES]].T
+        counts, _, _, logs, log_squares = self._trimmed().T
+        # About their own mean, which is not 0 while the model is catching up with a change.
+        log_squares = np.minimum(log_squares - logs**2 / (counts + 1), _MOST_VARIANCE * counts)
         overall = float((log_squares.sum() + _PRIOR_EVENTS) / (counts.sum() + _PRIOR_EVENTS))
         seen = (log_squares + overall) / (counts + 1) + _LEAST_VARIANCE
         gaps = np.log(seen / (overall + _LEAST_VARIANCE))
@@ -70,7 +71,7 @@ class Tails:
 
     def draw(self, sampling: Sampling) -> Floats:
         """(arms, draws) of the mean ratio: a log-normal's, unless the ratios show otherwise."""
-        (counts, totals, squares, _), (_, seen, pooled, doubts) = (
+        (counts, totals, squares, *_), (_, seen, pooled, doubts) = (
             self._trimmed().T,
             self.variances(),
         )
@@ -99,7 +100,7 @@ def fading_for(counts: Floats, arms: Ints) -> Floats:
 def _terms(ratios: Floats) -> Floats:
     """What each adds to the sums. A ratio of 0 stands for none."""
     logs = np.log(ratios.clip(1 / _FURTHEST, _FURTHEST))
-    terms: Floats = np.column_stack([np.ones(len(ratios)), ratios, ratios**2, logs**2])
+    terms: Floats = np.column_stack([np.ones(len(ratios)), ratios, ratios**2, logs, logs**2])
     return terms * (ratios > 0)[:, None]
 
 

@@ -1,6 +1,6 @@
 """Passes exported events through the production task, with no broker."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from smcbandit.stream.values import RejectionSample
 from smcbandit.wire.codec import Decoder
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.durations import Duration
-from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
+from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS, Message
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.mapping import MappedDecoder
 from smcbandit.wire.records import PlainRecord
@@ -51,12 +51,12 @@ def count_files(files: Mapping[Input, Path], settings: Settings) -> DryRun:
     }
     config = change(settings, **as_json).task_config(0, 1)
     streams: dict[Input, Iterator[PlainRecord]] = {}
-    timeless = []
+    timeless = {}
     for source, file in files.items():
         records = _records(file, settings.limits.record_bytes)
         streams[source] = chain(head := list(islice(records, _PEEKED_LINES)), records)
         if _lacks_times(head, config.decoders[source]):
-            timeless.append(file)
+            timeless[source] = file
     if timeless:
         # On Kafka the records' timestamps would serve. An export has lost them, so ids must do.
         ever = Duration(MAX_TS_MS)
@@ -66,8 +66,13 @@ def count_files(files: Mapping[Input, Path], settings: Settings) -> DryRun:
         config = replace(config, join=change(config.join, **unbounded))
         for source, own in streams.items():
             streams[source] = (record._replace(timestamp=MIN_TS_MS) for record in own)
+    if Input.CLICKS in timeless:  # their conversions would seem to take decades
+        decoders = {k: _Untimed(own) if k.trails else own for k, own in config.decoders.items()}
+        config = replace(config, decoders=decoders)
     result = count_records(streams, config)
-    notes = [f"{file} has no ts_ms, so events are matched by id alone." for file in timeless]
+    notes = [
+        f"{file} has no ts_ms, so events are matched by id alone." for file in timeless.values()
+    ]
     return result._replace(notes=notes + result.notes)
 
 
@@ -84,6 +89,14 @@ def count_records(streams: Mapping[Input, Iterator[PlainRecord]], config: TaskCo
         notes=[*filter(None, filters), *remarks(stats, output)],
         first_events={source: peek.events for source, peek in peeks.items()},
     )
+
+
+class _Untimed(NamedTuple):
+    decoder: Decoder
+
+    def decode(self, value: bytes | None) -> Sequence[Message | Refusal]:
+        events, change = self.decoder.decode(value), msgspec.structs.replace
+        return [own if isinstance(own, Refusal) else change(own, ts_ms=None) for own in events]
 
 
 class _Peek:

@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.ports import Outputs
@@ -160,15 +159,8 @@ class Router:
     ) -> None:
         """Puts each event, encoded for the workers, in its record's parcel."""
         target, outcome = self._targets[source], INPUT_KINDS[source].message
-        columns: tuple[NDArray[Any], ...] = (
-            events.offsets,
-            events.ts_ms,
-            events.codes,
-            events.impression_ids,
-        )
-        columns += events.contexts, events.values, events.conversion_ids
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        for offset, ts_ms, code, own_id, context, worth, conversion_id in rows:
+        rows = zip(*(column.tolist() for column in events.columns()), strict=True)
+        for _, ts_ms, offset, code, own_id, context, worth, conversion_id in rows:
             if context:
                 flatten_context(context)
             campaign_id, arm_id, holdout = events.labels[code]
@@ -198,9 +190,8 @@ class Router:
         reach_ms = self._settings.join.lateness // 2
         pacing = {part: end for part, end in ends.items() if part[0] in self._pacing_topics}
         horizon_ms = slowest_time(commits, pacing) + reach_ms
-        latest_ms = max(
-            (note.time_ms for note in map(_note_of, commits.values()) if note), default=0
-        )
+        notes = (_note_of(own) for part, own in commits.items() if part in pacing)
+        latest_ms = max((note.time_ms for note in notes if note), default=0)
         parcels = []
         for part, lane in self._lanes.items():
             lane.next_offset = max(lane.next_offset, self._sources.position(part))

@@ -10,8 +10,8 @@ from typing import Concatenate, Literal, NamedTuple, ParamSpec, Self, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from smcbandit.arrays import Ints
-from smcbandit.bandit.outcomes.factors import Factor
+from smcbandit.arrays import Floats, Ints
+from smcbandit.bandit.outcomes.factors import Factor, StageCount
 from smcbandit.bandit.respecify import respecify
 from smcbandit.bandit.state import BanditState, SegmentCount, SegmentValue
 from smcbandit.checkpoint import format3
@@ -19,8 +19,8 @@ from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
+from smcbandit.stream.campaigns.dates import Phase, phase_at
 from smcbandit.stream.campaigns.lift import Comparison
-from smcbandit.stream.campaigns.maturity import Passage
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
 from smcbandit.stream.values import CampaignStats, DecisionDraft
@@ -34,7 +34,6 @@ VALUE_FACTORS: dict[Input, Factor] = {
     Input.CONVERSIONS: "conversion_values",
 }
 
-Phase = Literal["scheduled", "active", "ended"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -270,20 +269,17 @@ class Campaign:
         self._bandit.open_factor(name, np.random.default_rng([seed, len(self.factors)]))
 
     @command
-    def weigh(
-        self, ages_ms: Ints, passages: Sequence[tuple[str, bool, bool | None, Passage]]
-    ) -> list[float]:
-        """Each comes with its cell's arm and tags. Returns the exposure of one of its clicks."""
-        for arm_id, _, in_holdout, passage in passages if self.spec.goal != "clicks" else ():
-            if in_holdout is not None:
-                self._comparison.maturity.add(arm_id, in_holdout, passage)
-                if not self.is_learning:  # no update will bring the lift's outlook up to date
-                    self._summary_basis = object()
-        rows = [row for row, (_, learns, *_) in enumerate(passages) if learns and self.is_learning]
-        weights = np.zeros(len(passages))
-        counts = [(passages[row][0], *passages[row][3][1:]) for row in rows]
-        weights[rows] = self._bandit.factors.weigh(ages_ms, counts)
-        return list(weights.tolist())
+    def weigh(self, now_ms: int, ages_ms: Ints, counts: Sequence[StageCount]) -> Floats:
+        with self._surviving_failure("factors"):
+            return self._bandit.factors.weigh(now_ms, ages_ms, counts)
+        return np.zeros((len(counts), 2))
+
+    @command
+    def note_passage(self, arm_id: str, in_holdout: bool, stage: int, clicks: float) -> None:
+        if self.spec.goal != "clicks":
+            self._comparison.maturity.add(arm_id, in_holdout, stage, clicks)
+            if not self.is_learning:  # no update will bring the lift's outlook up to date
+                self._summary_basis = object()
 
     @command
     def note_released(self, source: Input, counts: list[tuple[str, float, int]]) -> None:
@@ -361,15 +357,7 @@ class Campaign:
         """It ends, and a winner is chosen, only once the events before the end have been read."""
         if self._phase_span[0] <= wall_ms < self._phase_span[1]:
             return
-        start_ms, end_ms = self.spec.start_ms or 0, self.spec.end_ms or math.inf
-        phase: Phase
-        span: tuple[float, float]
-        if wall_ms < start_ms:
-            phase, span = "scheduled", (0, start_ms)
-        elif wall_ms >= end_ms and (self.phase == "ended" or read_through_ms >= end_ms):
-            phase, span = "ended", (end_ms, math.inf)
-        else:
-            phase, span = "active", (start_ms, end_ms)
+        phase, span = phase_at(self.spec, wall_ms, self.phase == "ended", read_through_ms)
         if phase != self.phase:
             self._enter(phase, winner=None)
         if phase == "ended" and (winner := self._winner()) != self._arms.winner:
@@ -417,10 +405,8 @@ class Campaign:
         kept = set(old.arms).intersection(new.arms) - reset
         self._arms.keep_up_with(spec, new.arms, kept)
         self._restate()
-        if begins_anew := bool(reset) or (spec.holdout, spec.goal) != (
-            old.spec.holdout,
-            old.spec.goal,
-        ):
+        is_alike = (spec.holdout, spec.goal) == (old.spec.holdout, old.spec.goal)
+        if begins_anew := bool(reset) or not is_alike:
             self._comparison = Comparison()
         return Forgotten(set(old.arms) - kept, begins_anew)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smcbandit.arrays import Floats
-from smcbandit.bandit.outcomes.factors import ClickWorth
+from smcbandit.bandit.outcomes.factors import Timing
 
 MOST_STAGES = 40
 
@@ -36,24 +36,26 @@ class Maturity:
     # By arm, (2, stages): the clicks that have passed each, outside the holdout and inside.
     passed: dict[str, Floats] = field(default_factory=dict)
 
-    def add(self, arm_id: str, in_holdout: bool, passage: Passage) -> None:
+    def add(self, arm_id: str, in_holdout: bool, stage: int, clicks: float) -> None:
         if arm_id not in self.passed:
             self.passed[arm_id] = np.zeros((2, MOST_STAGES))
-        self.passed[arm_id][int(in_holdout), passage.stage] += passage.clicks
+        self.passed[arm_id][int(in_holdout), stage] += clicks
 
-    def outlook(self, arms: list[str], worth: ClickWorth) -> Outlook:
-        if (by_stage := worth.by_stage) is None:
-            return Outlook()
+    def outlook(self, arms: list[str], timing: Timing | None) -> Outlook:
         nothing = np.zeros((2, MOST_STAGES))
-        passed = np.array([self.passed.get(name, nothing) for name in arms])[
-            :, :, : by_stage.shape[1]
-        ]
+        passed = np.array([self.passed.get(name, nothing) for name in arms])
         clicks = passed[:, :, :1]
-        if not clicks.sum(axis=0).all():
+        if timing is None or not clicks.sum(axis=0).all():
             return Outlook()
         # Those that are in a stage are halfway through it.
-        to_come = clicks - (passed + np.concatenate([clicks, passed[:, :, :-1]], axis=2)) / 2
-        whole = clicks[:, :, 0].T @ worth.whole.plain
-        come = 1 - np.tensordot(to_come, by_stage, axes=([0, 2], [0, 1])) / whole
-        outside, inside = come.clip(min=1e-9)
+        passed = (passed + np.concatenate([clicks, passed[:, :, :-1]], axis=2)) / 2
+
+        def worth(counts: Floats) -> Floats:
+            """(2, draws)."""
+            stages = counts[:, :, : timing.by_stage.shape[1]]
+            later = np.tensordot(stages, timing.by_stage, axes=([0, 2], [0, 1]))
+            total: Floats = clicks[:, :, 0].T @ timing.at_once + later
+            return total
+
+        outside, inside = worth(passed) / worth(np.broadcast_to(clicks, passed.shape))
         return Outlook(*np.quantile(inside / outside, (0.5, 0.025, 0.975)).tolist())

@@ -55,7 +55,7 @@ class PosteriorSummary(NamedTuple):
             Scoring.of(bandit, view),
             view.importances,
             {name: Worth(*own) for name, own in zip(bandit.arms, stated, strict=True)},
-            maturity.outlook(bandit.arms, view.click_worth)
+            maturity.outlook(bandit.arms, view.click_worth.timing)
             if maturity and maturity.passed
             else Outlook(),
         )

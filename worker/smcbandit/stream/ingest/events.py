@@ -86,7 +86,7 @@ class EventBatch:
         return len(self.keys)
 
     def __iter__(self) -> Iterator[Event]:
-        rows = zip(*(column.tolist() for column in self._columns()), strict=True)
+        rows = zip(*(column.tolist() for column in self.columns()), strict=True)
         for key, ts_ms, offset, code, own_id, context, *more in rows:
             campaign_id, arm_id, holdout = self.labels[code]
             yield Event(key, ts_ms, offset, campaign_id, own_id, arm_id, context, holdout, *more)
@@ -96,13 +96,13 @@ class EventBatch:
             if rows.all():
                 return self
             rows = np.flatnonzero(rows)
-        return EventBatch(self.labels, *(column[rows] for column in self._columns()))
+        return EventBatch(self.labels, *(column[rows] for column in self.columns()))
 
     def opens_record(self) -> Bools:
         opens: Bools = self.offsets != np.concatenate([[-1], self.offsets[:-1]])
         return opens
 
-    def _columns(self) -> tuple[Any, ...]:
+    def columns(self) -> tuple[Any, ...]:
         objects = self.impression_ids, self.contexts, self.values, self.conversion_ids
         return self.keys, self.ts_ms, self.offsets, self.codes, *objects
 

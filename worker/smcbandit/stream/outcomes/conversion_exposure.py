@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from smcbandit.arrays import Int32s, Ints
+from smcbandit.arrays import Floats, Int32s, Ints
 from smcbandit.checkpoint import format3
 from smcbandit.stream.campaigns.maturity import MOST_STAGES, Passage
 from smcbandit.stream.join.matches import Matches
@@ -21,9 +21,9 @@ from smcbandit.stream.outcomes.exposure import TIMELY_S, Step
 # Each stage ends at 6 s times the fourth power of its number: 96 s, 8 min, 26 min, and so on.
 _AGES_MS = [6000 * number**4 for number in range(1, MOST_STAGES)]
 _SLICES = 16  # at least, in the age at which a stage ends
-_LEAST_PART = 0.05
+_LEAST_PART = 0.02
 
-Weigh = Callable[[Ints, Sequence[Passage]], Sequence[float]]
+Weigh = Callable[[int, Ints, Sequence[Passage]], Floats]  # see `ArmDelays.weights`
 _Counts = dict[int, tuple[int, int]]  # cell: clicks, conversions
 
 
@@ -32,9 +32,10 @@ class ConversionExposure:
 
     def __init__(self, stored: format3.Exposure | None, weigh: Weigh, window_ms: int) -> None:
         if not isinstance(stored, format3.ConversionExposure):
-            stored = format3.ConversionExposure(0, 0, [], [])
+            stored = format3.ConversionExposure(0, 0, [], [], {})
         self.through_ms, self._heard_ms = stored.through_ms, stored.heard_ms
         self._arrivals = stored.arrivals.copy()  # heap: time, cell
+        self._delays_ms = stored.delays_ms.copy()  # by stage: the shortest and longest in it
         self._weigh = weigh
         self._ages_ms = [*(age for age in _AGES_MS if 1.1 * age < window_ms), int(window_ms)]
         # Powers of two, so that each slice lies within one of the next stage.
@@ -51,7 +52,10 @@ class ConversionExposure:
 
     def add_outcomes(self, matches: Matches) -> None:
         for cell, click_ms, own_ms in matches.times():
-            self._add(bisect_left(self._ages_ms, own_ms - click_ms), click_ms, cell, 0, 1)
+            stage = bisect_left(self._ages_ms, delay_ms := own_ms - click_ms)
+            self._add(stage, click_ms, cell, 0, 1)
+            shortest_ms, longest_ms = self._delays_ms.get(stage, (delay_ms, delay_ms))
+            self._delays_ms[stage] = min(shortest_ms, delay_ms), max(longest_ms, delay_ms)
             heapq.heappush(self._arrivals, (own_ms, cell))
 
     def advance(self, to_ms: int) -> Iterator[Step]:
@@ -63,13 +67,14 @@ class ConversionExposure:
             yield step
 
     def flush(self, not_before_ms: int) -> Step:
-        """At the inputs' end. Clicks count for as much of their stage as they have been through."""
+        """At the inputs' end. Clicks count for as much of their stage's delays as they are past."""
         to_ms = max([not_before_ms, self.through_ms, *(own_ms for own_ms, _ in self._arrivals)])
 
         def part_passed(stage: int, start_ms: int) -> float:
-            ages_ms = to_ms - start_ms - np.array([0, self._widths_ms[stage]])
-            part = np.interp(ages_ms, self._span(stage), [0, 1]).mean()
-            return float(part and max(part, _LEAST_PART))
+            ages_ms = to_ms - start_ms - np.linspace(0, self._widths_ms[stage], 9)
+            shortest_ms, longest_ms = self._delays_ms.get(stage, self._span(stage))
+            part = np.interp(ages_ms, [shortest_ms - 1, longest_ms], [0, 1]).mean()
+            return float(max(part, _LEAST_PART) if ages_ms[0] >= self._span(stage)[0] else 0)
 
         step = self._release(to_ms, part_passed)
         self._stages = [{} for _ in self._ages_ms]
@@ -84,7 +89,7 @@ class ConversionExposure:
 
     def stored(self) -> format3.ConversionExposure:
         times = self.through_ms, self._heard_ms
-        return format3.ConversionExposure(*times, self._arrivals, self._stages)
+        return format3.ConversionExposure(*times, self._arrivals, self._stages, self._delays_ms)
 
     def _span(self, stage: int) -> tuple[int, int]:
         return self._ages_ms[stage - 1] if stage else 0, self._ages_ms[stage]
@@ -107,15 +112,16 @@ class ConversionExposure:
         counts: dict[int, tuple[float, int]] = {}
         fresh: dict[int, float] = defaultdict(float)
         passages = list(self._move_on(part_passed))
-        weights = self._weigh(np.array(self._ages_ms), passages) if passages else ()
-        for (cell, stage, clicks, conversions), weight in zip(passages, weights, strict=True):
+        weights = self._weigh(to_ms, np.array(self._ages_ms), passages).tolist() if passages else ()
+        for (cell, stage, clicks, conversions), (weight, known) in zip(
+            passages, weights, strict=True
+        ):
             if weight:
                 before, (young_ms, old_ms) = counts.get(cell, (0.0, 0)), self._span(stage)
                 counts[cell] = before[0] + weight * clicks, before[1] + conversions
                 # Of a long stage, only the part since the last conversion came can be silent.
-                fresh[cell] += (
-                    weight * clicks * min((to_ms - self._heard_ms) / (old_ms - young_ms), 1)
-                )
+                silent = min((to_ms - self._heard_ms) / (old_ms - young_ms), 1)
+                fresh[cell] += known * clicks * silent
         return Step(to_ms, counts, fresh, timely, num_arrived)
 
     def _move_on(self, part_passed: Callable[[int, int], float]) -> Iterator[Passage]:

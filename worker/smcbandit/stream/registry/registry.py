@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from smcbandit.arrays import Int32s, Ints
-from smcbandit.bandit.outcomes.factors import Factor
+from smcbandit.arrays import Floats, Int32s, Ints
+from smcbandit.bandit.outcomes.factors import Factor, StageCount
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.writing import Piece
 from smcbandit.serving.features import Encoder
@@ -31,6 +31,7 @@ from smcbandit.wire.rejections import Reason, Refusal
 from smcbandit.wire.spec import Spec
 
 NO_CELL = -1
+_CELL_MARGINS = {Input.CLICKS: 2, Input.CONVERSIONS: 8}  # times a campaign's cells, to be kept free
 _STORED_BESIDE_THE_MODEL = 10_000  # bytes
 
 
@@ -103,28 +104,25 @@ class CampaignRegistry:
         for row, (number, click_ms) in enumerate(zip(cells.tolist(), ts_ms.tolist(), strict=True)):
             cell = self.cells[Input.CLICKS][number]._replace(wait_ms=0)
             if self._footprint.allows_lasting(Input.CLICKS, cell.campaign_id, ID_BYTES):
-                cell = (
-                    cell._replace(segment=()) if self._is_tight(Input.CONVERSIONS, cell) else cell
-                )
+                if self._is_tight(Input.CONVERSIONS, cell):
+                    cell = cell._replace(segment=())
                 own[row] = self._use(Input.CONVERSIONS, cell, 1, click_ms)
         return own
 
-    def weigh(self, ages_ms: Ints, passages: Sequence[Passage]) -> list[float]:
-        """The exposure that one click of each is worth; 0 if it is not to be learned from."""
-        cells, weights = self.cells[Input.CONVERSIONS], [0.0] * len(passages)
-        by_campaign = defaultdict(list)
-        for row, passage in enumerate(passages):
-            by_campaign[cells[passage.cell].campaign_id].append(row)
-        for campaign_id in filter(self._campaigns.__contains__, by_campaign):
-            campaign, rows = self._campaigns[campaign_id], by_campaign[campaign_id]
-            self._open_factor(campaign_id, campaign, "conversions")
-            own = [
-                (c.arm_id, c.learns, c.in_holdout, passages[n])
-                for n in rows
-                for c in [cells[passages[n].cell]]
-            ]
-            for row, weight in zip(rows, campaign.weigh(ages_ms, own), strict=True):
-                weights[row] = weight
+    def weigh(self, now_ms: int, ages_ms: Ints, passages: Sequence[Passage]) -> Floats:
+        """Shows them to their campaigns. Those that are not to be learned from weigh nothing."""
+        counts: dict[str, dict[int, StageCount]] = defaultdict(dict)  # by campaign, and row
+        weights = np.zeros((len(passages), 2))
+        for row, (number, stage, clicks, conversions) in enumerate(passages):
+            campaign_id, arm_id, _, learns, in_holdout, _ = self.cells[Input.CONVERSIONS][number]
+            if campaign := self._campaigns.get(campaign_id):
+                if in_holdout is not None:
+                    campaign.note_passage(arm_id, in_holdout, stage, clicks)
+                if learns and campaign.is_learning:
+                    counts[campaign_id][row] = arm_id, stage, clicks, conversions
+        for campaign_id, own in counts.items():
+            self._open_factor(campaign_id, campaign := self._campaigns[campaign_id], "conversions")
+            weights[list(own)] = campaign.weigh(now_ms, ages_ms, list(own.values()))
         return weights
 
     def recent_rate(self, source: Input, arm: ArmKey) -> RecentRate:
@@ -249,12 +247,8 @@ class CampaignRegistry:
     def _is_tight(self, source: Input, cell: format3.Cell) -> bool:
         """Contexts give way long before events would have to. The busiest have a cell already."""
         cells = self._cells[source]
-        size = 2 * cells.count_of(cell[0]) * cell_bytes(num_features=4)
-        return (
-            bool(cell[2])
-            and size * (1 + 3 * source.trails) >= self._footprint.budget.free
-            and cell not in cells
-        )
+        size = _CELL_MARGINS[source] * cells.count_of(cell[0]) * cell_bytes(num_features=4)
+        return size >= self._footprint.budget.free and cell not in cells
 
     def _use(self, source: Input, cell: format3.Cell, count: int, last_ms: int) -> int:
         """Returns its number, once that many ids are charged to its campaign."""
@@ -266,8 +260,8 @@ class CampaignRegistry:
 
     def _open_factor(self, campaign_id: str, campaign: Campaign, name: Factor) -> None:
         """One that its goal does not need is opened only if it fits."""
-        if not campaign.has_factor(name) and self._capacity.fits_factor(
-            campaign_id, campaign, name
-        ):
+        if campaign.has_factor(name):
+            return
+        if self._capacity.fits_factor(campaign_id, campaign, name):
             campaign.open_factor(name, self._seed_of(campaign_id))
             self._capacity.measure(campaign_id, campaign)

@@ -141,8 +141,7 @@ class ColumnTraffic(Shape):
 class ArmDelays(Shape):
     ages_ms: Ints
     counts: Floats
-    shared: Floats
-    own: Floats
+    modes: tuple[Floats, Floats]
     log_rates: Floats
     unfitted: float
     as_of_ms: int

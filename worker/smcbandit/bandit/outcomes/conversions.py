@@ -10,7 +10,8 @@ from smcbandit.arrays import Floats, Ints
 from smcbandit.bandit.adaptive.model import AdaptiveModel
 from smcbandit.bandit.adaptive.prior import DEFAULT_PRIOR
 from smcbandit.bandit.links import logistic
-from smcbandit.bandit.outcomes.delays import USUAL_RATE, ArmDelays
+from smcbandit.bandit.outcomes.delay_fit import USUAL_RATE
+from smcbandit.bandit.outcomes.delays import ArmDelays
 from smcbandit.bandit.outcomes.profiles import Profile, Sampling
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows

@@ -69,9 +69,8 @@ class PartitionTask:
         self._has_new_spec |= self._lifecycle.follow_specs()
         cursor = self._cursors[source]
         for some in in_slices(unread(records, cursor.offset)):
-            self._funnel.take(
-                source, self._time.admit(source, cursor.read(some), self._funnel.has_room)
-            )
+            events = self._time.admit(source, cursor.read(some), self._funnel.has_room)
+            self._funnel.take(source, events)
             # A backlog is learned as it is read, so that nothing piles up between ticks.
             if self._time.watermark_ms >= self._funnel.through_ms + 1000 * STRIDE_S:
                 self._advance(self._time.watermark_ms)
@@ -117,15 +116,10 @@ class PartitionTask:
         self._publisher.republish(campaign_id)
 
     def stats(self) -> TaskStats:
+        counted, gap_in = self._funnel.counted, self._time.gap_in
         return TaskStats(
             inputs={
-                source: InputStats(
-                    own.offset,
-                    own.lag,
-                    own.lost,
-                    self._funnel.counted[source],
-                    self._time.gap_in(source),
-                )
+                source: InputStats(own.offset, own.lag, own.lost, counted[source], gap_in(source))
                 for source, own in self._cursors.items()
             },
             is_caught_up=self._is_caught_up,

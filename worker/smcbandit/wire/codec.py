@@ -74,10 +74,9 @@ def with_value(event: E, given: object) -> E | Refusal:
     try:
         return replace(event, value=checked_value(given))
     except ValueError as error:
-        is_click = isinstance(event, Click)
-        return (
-            replace(event, value=BAD_VALUE) if is_click else Refusal(Reason.BAD_VALUE, str(error))
-        )
+        if isinstance(event, Click):
+            return replace(event, value=BAD_VALUE)
+        return Refusal(Reason.BAD_VALUE, str(error))
 
 
 def _leaving_raw(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:

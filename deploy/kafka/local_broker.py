@@ -7,6 +7,7 @@ import argparse
 import base64
 import hashlib
 import os
+import random
 import shutil
 import signal
 import socket
@@ -21,6 +22,7 @@ from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 START_SECONDS = 120
+_PORTS = iter(random.sample(range(20_000, 32_000), 12_000))  # each is given out once
 
 PROPERTIES = """\
 process.roles=broker,controller
@@ -53,8 +55,11 @@ def missing_tools() -> list[str]:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Below the range for outgoing connections, one of which could take it before it is used."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise NoBrokerError("no port is free")
 
 
 def fetch_jars() -> Path:

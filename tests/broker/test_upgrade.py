@@ -79,6 +79,7 @@ def test_a_new_worker_goes_on_exactly_from_the_released_ones(deployment, release
         was, error = before["campaigns"][name], 0.05 if "features" in SPECS[name] else 0.01
         assert ctrs(campaign) == pytest.approx(ctrs(was), rel=error)
         assert campaign["allocation"] == pytest.approx(was["allocation"], abs=error)
+    assert after.pop("pending clicks") == 0
     assert after.items() <= before.items()
     export = json.loads(deployment.command("checkpoint", "inspect", "models", "--json").stdout)
     assert export["campaigns"].keys() == SPECS.keys()

@@ -183,7 +183,7 @@ def test_memory_follows_the_window_and_not_the_stream(monkeypatch):
     assert driver.task.memory_bytes < 1_000_000
     assert sum(len(block.keys) for block in state.ids) < 2 * 3600
     assert len(state.cells["clicks"].by_number) <= 65
-    assert len(clicks.exposure.ledger.unclicked) + len(clicks.delays.open) < 1000
+    assert len(clicks.exposure.ledger.unclicked) + len(clicks.exposure.delays.open) < 1000
 
 
 def test_full_buffers_refuse_by_name():

@@ -1,4 +1,6 @@
-"""Names for the kinds of array that the package passes around, and a way to lengthen one."""
+"""Names for the kinds of array that the package passes around, and two ways to make one."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,3 +18,8 @@ def grown(array: Floats, axis: int = 0, by: int = 1) -> Floats:
     longer = np.zeros([length + by * (own == axis) for own, length in enumerate(array.shape)])
     longer[tuple(map(slice, array.shape))] = array
     return longer
+
+
+def positions_in(known: Sequence[str], names: Sequence[str]) -> Ints:
+    positions = {name: position for position, name in enumerate(known)}
+    return np.fromiter(map(positions.__getitem__, names), np.int64, len(names))

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Floats, Ints, positions_in
 from smcbandit.bandit.backup import backup
 from smcbandit.bandit.context_table import ContextTable
 from smcbandit.bandit.exploration import AllocationPolicy, Horizon
@@ -206,8 +206,7 @@ class BanditState:
         )
 
     def positions_of(self, arms: Sequence[str]) -> Ints:
-        positions = {arm: position for position, arm in enumerate(self.arms)}
-        return np.fromiter(map(positions.__getitem__, arms), np.int64, len(arms))
+        return positions_in(list(self.arms), arms)
 
     def update_table(
         self, ts_ms: int, arms: Ints, table: ContextTable, counts: Floats, pool_for_ms: int = 0

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Floats, Ints, positions_in
 from smcbandit.bandit.adaptive.model import AdaptiveModel
 from smcbandit.bandit.outcomes.conversions import ConversionRates
 from smcbandit.bandit.outcomes.profiles import Profile, Sampling
@@ -55,8 +55,7 @@ class Factors:
         return [own.model for name, own in self.opened.items() if name in FACTORS_OF[goal]]
 
     def positions_of(self, arms: Iterable[str]) -> Ints:
-        positions = {arm: position for position, arm in enumerate(self.arms)}
-        return np.fromiter(map(positions.__getitem__, arms), np.int64)
+        return positions_in(self.arms, list(arms))
 
     def open(self, name: Factor, rng: np.random.Generator, columns: ColumnKinds) -> None:
         factor = (ConversionRates if name == "conversions" else EventValues).empty(rng)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from smcbandit.arrays import Bools, Int32s, Ints, Keys, Objects
+from smcbandit.arrays import Int32s, Ints, Keys, Objects
 
 # The models learn from this many of a click's conversions, so that one visitor cannot sway them.
 MOST_ORDINAL = 16
@@ -17,7 +17,8 @@ class Matches(NamedTuple):
     values: Objects  # floats, or None
     ordinals: Ints  # 1 for a trial's first outcome; they stop at one past MOST_ORDINAL
 
-    def where(self, rows: Bools) -> "Matches":
+    def learnable(self) -> "Matches":
+        rows = self.ordinals <= MOST_ORDINAL
         return self if rows.all() else Matches(*(column[rows] for column in self))  # type: ignore[arg-type]
 
     def times(self) -> Iterator[tuple[int, int, int]]:

@@ -7,7 +7,7 @@ from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.stream.config import JoinSettings
 from smcbandit.stream.ingest.events import EventBatch
 from smcbandit.stream.join.id_table import Rows
-from smcbandit.stream.join.matches import MOST_ORDINAL, Matches
+from smcbandit.stream.join.matches import Matches
 from smcbandit.stream.join.window_join import WindowJoin
 from smcbandit.stream.outcomes.exposure import Exposure, Step
 from smcbandit.stream.outcomes.outage_guard import OutageGuard, Release, Shown
@@ -63,7 +63,7 @@ class OutcomePipeline:
 
     def match(self, outcomes: EventBatch) -> Matches:
         matches = self.join.match(outcomes)
-        self._exposure.add_outcomes(matches.where(matches.ordinals <= MOST_ORDINAL))
+        self._exposure.add_outcomes(matches.learnable())
         return matches
 
     def advance(self, to_ms: int) -> Iterator[Release]:

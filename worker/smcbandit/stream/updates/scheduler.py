@@ -12,7 +12,7 @@ from smcbandit.bandit.state import SegmentCount
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.stream.campaigns.campaign import VALUE_FACTORS
-from smcbandit.stream.join.matches import MOST_ORDINAL, Matches
+from smcbandit.stream.join.matches import Matches
 from smcbandit.stream.outcomes.exposure import STRIDE_S
 from smcbandit.stream.outcomes.outage_guard import Release
 from smcbandit.stream.registry.registry import CampaignRegistry
@@ -82,7 +82,7 @@ class UpdateScheduler:
 
     def add_values(self, source: Input, matches: Matches, now_ms: int) -> None:
         """They need no exposure, so they wait for nothing but the next update."""
-        matches, cells = matches.where(matches.ordinals <= MOST_ORDINAL), self._cells[source]
+        matches, cells = matches.learnable(), self._cells[source]
         for (number, _, own_ms), value in zip(matches.times(), matches.values, strict=True):
             campaign_id, _, _, learns, _, _ = cells[number]
             if learns and self._campaigns[campaign_id].has_factor(VALUE_FACTORS[source]):

@@ -66,9 +66,13 @@ def with_interval(
 
 
 def join_rate(source: Input) -> str:
-    joined = rate("events_total", f'{_JOB}, input="{source}"', over="5m")
-    unjoined = f'{_JOB}, reason=~"{"|".join(unjoined_reasons(source))}"'
-    return f"{joined} / ({joined} + {rate('rejected_events_total', unjoined, over='5m')})"
+    joined, sent, found = (
+        rate(f"{name}_total", f'{_JOB}, input="{source}"', over="5m")
+        for name in ("events", "broadcast_events", "broadcast_found")
+    )
+    reasons = f'{_JOB}, reason=~"{"|".join(unjoined_reasons(source))}"'
+    rejected = rate("rejected_events_total", reasons, over="5m")
+    return f"{joined} / ({joined} + {rejected} + clamp_min({sent} - {found}, 0))"
 
 
 def fleet() -> list[timeseries.Panel]:
@@ -102,7 +106,7 @@ def fleet() -> list[timeseries.Panel]:
         panel(
             "Join rate",
             "Clicks that found their impression, and conversions their click. "
-            "An orphan is known 45 minutes or more after it came.",
+            "An orphan that names its campaign is known 45 minutes or more after it came.",
             "percentunit",
             {str(source): join_rate(source) for source in OUTCOME_KINDS},
         ),

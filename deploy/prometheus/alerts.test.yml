@@ -217,6 +217,49 @@ tests:
               summary: Many clicks match no impression.
               runbook: docs/runbook.md#smcbanditmanyorphanclicks
 
+  - name: events that go to every partition are found on some, and later on few
+    interval: 10m
+    input_series:
+      - series: smcbandit_events_total{job="j", input="clicks"}
+        values: 0+1000x50 50500+500x49
+      - series: smcbandit_broadcast_events_total{job="j", partition="0", input="clicks"}
+        values: 0+1000x100
+      - series: smcbandit_broadcast_events_total{job="j", partition="1", input="clicks"}
+        values: 0x100
+      - series: smcbandit_broadcast_found_total{job="j", partition="0", input="clicks"}
+        values: 0+100x100
+      - series: smcbandit_broadcast_found_total{job="j", partition="1", input="clicks"}
+        values: 0+900x50 45400+400x49
+      - series: smcbandit_events_total{job="j", input="conversions"}
+        values: 0+50x50 2500x49
+      - series: smcbandit_broadcast_events_total{job="j", partition="0", input="conversions"}
+        values: 0+50x100
+      - series: smcbandit_broadcast_events_total{job="j", partition="1", input="conversions"}
+        values: 0x100
+      - series: smcbandit_broadcast_found_total{job="j", partition="0", input="conversions"}
+        values: 0x100
+      - series: smcbandit_broadcast_found_total{job="j", partition="1", input="conversions"}
+        values: 0+50x50 2500x49
+    alert_rule_test:
+      - eval_time: 8h
+        alertname: SmcbanditManyOrphanClicks
+      - eval_time: 8h
+        alertname: SmcbanditManyConversionsRejected
+      - eval_time: 14h
+        alertname: SmcbanditManyOrphanClicks
+        exp_alerts:
+          - exp_labels: { job: j, severity: warning }
+            exp_annotations:
+              summary: Many clicks match no impression.
+              runbook: docs/runbook.md#smcbanditmanyorphanclicks
+      - eval_time: 14h
+        alertname: SmcbanditManyConversionsRejected
+        exp_alerts:
+          - exp_labels: { job: j, reason: orphan_conversion, severity: warning }
+            exp_annotations:
+              summary: Many conversions are rejected as orphan_conversion.
+              runbook: docs/runbook.md#smcbanditmanyconversionsrejected
+
   - name: events turn invalid, beside harmless repeats
     interval: 1m
     input_series:

@@ -87,9 +87,14 @@ groups:
           summary: Partition {{ $labels.partition }} is getting the events of other partitions.
           runbook: docs/runbook.md#smcbanditkeysmisplaced
 
+      # A click that goes to every partition is an orphan if none finds its impression.
       - alert: SmcbanditManyOrphanClicks
         expr: |
-          sum by (job) (increase(smcbandit_rejected_events_total{reason="orphan_click"}[30m]))
+          sum by (job) (
+            increase(smcbandit_rejected_events_total{reason="orphan_click"}[30m])
+            or increase(smcbandit_broadcast_events_total{input="clicks"}[30m])
+            - increase(smcbandit_broadcast_found_total{input="clicks"}[30m])
+          )
           > 20 + 0.2 * sum by (job) (increase(smcbandit_events_total{input="clicks"}[30m]))
         for: 30m
         labels:
@@ -101,7 +106,14 @@ groups:
       # They are too rare to show among all events.
       - alert: SmcbanditManyConversionsRejected
         expr: |
-          sum by (job, reason) (increase(smcbandit_rejected_events_total{reason=~".*conversion.*|bad_value", reason!~"duplicate_.*"}[6h]))
+          sum by (job, reason) (
+            increase(smcbandit_rejected_events_total{reason=~".*conversion.*|bad_value", reason!~"duplicate_.*"}[6h])
+            or label_replace(
+              increase(smcbandit_broadcast_events_total{input="conversions"}[6h])
+              - increase(smcbandit_broadcast_found_total{input="conversions"}[6h]),
+              "reason", "orphan_conversion", "", ""
+            )
+          )
           > on (job) group_left ()
           20 + 0.5 * sum by (job) (increase(smcbandit_events_total{input="conversions"}[6h]))
         for: 1h

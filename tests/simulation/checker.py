@@ -21,7 +21,7 @@ def naive_count(impression_records, click_records, conversion_records, deletions
         return [event for value in decoded for event in (value if type(value) is list else [value])]
 
     arms = {
-        key_of(e): e["arm_id"]
+        key_of(e): (e["campaign_id"], e["arm_id"])
         for e in events(impression_records)
         if e["ts_ms"] >= max(deletions[e["campaign_id"]], default=0)
     }
@@ -36,13 +36,14 @@ def naive_count(impression_records, click_records, conversion_records, deletions
         [[(key, 0) for key in arms], clicked.items(), [(key, v) for (key, _), v in bought.items()]]
     ):
         for key, value in found:
-            totals[key[0], arms[key]][column] += 1
-            totals[key[0], arms[key]][-1] += value
+            totals[arms[key]][column] += 1
+            totals[arms[key]][-1] += value
     return {cell: tuple(own) for cell, own in totals.items()}
 
 
 def key_of(event):
-    return event["campaign_id"], event["impression_id"]
+    """The simulated servers never use an id twice."""
+    return event["impression_id"]
 
 
 def totals_in(decisions):

@@ -1,5 +1,6 @@
 """The production loop under seeded faults: `python -m tests.simulation.run FIRST_SEED COUNT`."""
 
+import dataclasses
 import errno
 import logging
 import os
@@ -22,7 +23,7 @@ from smcbandit.service.storage.disk import DiskCheckpoints
 from smcbandit.service.storage.origin import CheckpointError, Layout
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.stream.config import JoinSettings
-from smcbandit.stream.join import id_table
+from smcbandit.stream.join import id_table, waiting
 from smcbandit.stream.task import PartitionTask
 from smcbandit.transport.connection import BrokerError
 from smcbandit.wire.durations import Duration
@@ -46,19 +47,22 @@ SETTINGS = Settings(
     default_spec=Spec(particles=16),
 )
 SELLING = replace(SETTINGS, conversions=OptionalEventTopic("conversions"))  # for the odd seeds
+# Half the seeds go over to global ids: at the start, or after a rolling restart up to a later step.
+GLOBAL_FROM_STEP = [NEVER := 10**9, NEVER, 0, 20]
 
 
 class Killed(BaseException):
     pass
 
 
-def checked(take_checkpoint, settings):
+def checked(take_checkpoint):
     """Every checkpoint, with the parts that it uses again, must restore to the live state."""
-    written, config = {}, settings.task_config(0, 1)
+    written = {}
 
     def checkpoint(task, stored):
         taken = take_checkpoint(task, stored)
         written.update({name: data for name, data in taken.parts.items() if data})
+        config = dataclasses.replace(task._config, budget=SETTINGS.memory_budget())
         restored = PartitionTask(config, load(taken.head, lambda names: map(written.get, names)))
         if found := list(differences(task, restored)):
             raise BrokenPromiseError(f"a checkpoint would restore {found} wrongly")
@@ -72,8 +76,13 @@ class Process:
         self.folder, self.is_dead, self.is_frozen = folder, False, False
         self.port = Port(simulation.cluster, simulation.rng, lambda: simulation.fault(self))
         layout, disk = Layout(PARTITIONS, {}), DiskCheckpoints(folder, "g")
+        is_global = simulation.has_switched or (
+            simulation.is_switching and simulation.rng.integers(2)
+        )
+        join = replace(SETTINGS.join, ids="global" if is_global else "campaign")
+        self.settings = replace(simulation.settings, join=join)
         self.worker = Worker(
-            simulation.settings, layout, self.port, self.port, disk, lambda: simulation.now_ms
+            self.settings, layout, self.port, self.port, disk, lambda: simulation.now_ms
         )
 
 
@@ -83,6 +92,7 @@ class Simulation:
         self.settings = SELLING if seed % 2 else SETTINGS
         self.topics = *self.settings.inputs, "decisions", "smcbandit-state"
         self.now_ms, self.step_number = T0, 0
+        self.global_from = GLOBAL_FROM_STEP[seed // 2 % len(GLOBAL_FROM_STEP)]
         self.checker, self.faults = Checker(), Counter()
         self.cluster = Cluster(
             PARTITIONS, lambda: self.now_ms, self.checker.observe, self.settings.inputs
@@ -93,14 +103,21 @@ class Simulation:
         self.back_at = self.led_again_at = 0
         self.intensity = self.rng.choice([0.3, 1, 2])
 
+    @property
+    def has_switched(self):
+        return self.step_number >= self.global_from
+
+    @property
+    def is_switching(self):
+        return self.step_number < self.global_from < NEVER
+
     def run(self):
         with (
             patch.object(os, "fsync", self.fsync),
             patch.object(state_log, "CHUNK_BYTES", 12_000),
-            patch.object(
-                PartitionTask, "checkpoint", checked(PartitionTask.checkpoint, self.settings)
-            ),
+            patch.object(PartitionTask, "checkpoint", checked(PartitionTask.checkpoint)),
             patch.object(id_table, "BLOCK_ROWS", 32),
+            patch.object(waiting, "BLOCK_ROWS", 16),
         ):
             while self.step_number < STORMY_STEPS + CALM_STEPS:
                 self.step()
@@ -127,7 +144,11 @@ class Simulation:
         self.operator.act(self.now_ms)
         if self.step_number < STORMY_STEPS:
             self.servers.serve(self.now_ms, self.operator.deletions)
-        self.servers.send(self.now_ms)
+        for process in self.processes if self.has_switched else ():
+            if not process.settings.join.has_global_ids:
+                self.faults["switch of ids"] += 1
+                self.bury(process)
+        self.servers.send(self.now_ms, omit_campaigns=self.has_switched)
         self.disturb()
         for process in list(self.processes):
             if not (process.is_dead or process.is_frozen):

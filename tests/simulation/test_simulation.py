@@ -10,6 +10,7 @@ from smcbandit.service.storage import restore
 from smcbandit.service.storage.origin import CheckpointError
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.stream.campaigns.campaign import Campaign
+from smcbandit.stream.join.id_scope import IdScope
 from smcbandit.stream.outcomes.outage_guard import OutageGuard
 from smcbandit.stream.registry import lifecycle
 from smcbandit.stream.registry.registry import CampaignRegistry
@@ -23,7 +24,7 @@ from tests.simulation.run import simulate
 
 FAULTS = {"kill", "freeze", "join", "leave", "outage", "compaction"}
 FAULTS |= {"lost disk", "full disk", "damaged file", "slow call", "no leader"}
-FAULTS |= {"spec", "pause", "reset", "deletion", "wrong clock", "cut off"}
+FAULTS |= {"spec", "pause", "reset", "deletion", "wrong clock", "cut off", "switch of ids"}
 
 
 @pytest.mark.slow
@@ -74,6 +75,15 @@ def forgets_clicks_on_restore(monkeypatch):
         return replace(whole, ids=[each for each in whole.ids if each.outcome != "conversions"])
 
     monkeypatch.setattr(restore, "load", without_them)
+
+
+def forgets_waiting_outcomes_on_restore(monkeypatch):
+    load = restore.load
+    monkeypatch.setattr(restore, "load", lambda *stored: replace(load(*stored), waiting=[]))
+
+
+def ignores_keys_from_before_a_switch(monkeypatch):
+    monkeypatch.setattr(IdScope, "adopt_former_keys", lambda *_: None)
 
 
 def changes_a_campaign_without_a_new_revision(monkeypatch):
@@ -142,6 +152,8 @@ def misses_a_prefixs_change(monkeypatch):
         resumes_from_the_end,
         forgets_ids_on_restore,
         forgets_clicks_on_restore,
+        forgets_waiting_outcomes_on_restore,
+        ignores_keys_from_before_a_switch,
         changes_a_campaign_without_a_new_revision,
         keeps_state_that_is_not_stored,
         deletes_before_writing,

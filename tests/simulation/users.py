@@ -35,7 +35,7 @@ class AdServers:
         ):  # most of its partition's records
             self._visit(now_ms, _FAST_CLOCK, generation=0, skew_ms=50 * MINUTE)
 
-    def send(self, now_ms):
+    def send(self, now_ms, omit_campaigns):
         """After an outage each server flushes its own events in order, one after another."""
         if now_ms >= self._cut_off_until_ms + SERVERS * STAGGER_MS and self._happens(
             "cut off", 0.03
@@ -48,8 +48,15 @@ class AdServers:
             due_ms, server, topic, event = each
             place = topic, home_partition(event["campaign_id"], self._cluster.partitions)
             due_ms = max(due_ms, self._cut_off_until_ms + server * STAGGER_MS)
-            if due_ms > now_ms or place in self._cluster.leaderless:
+            is_broadcast = omit_campaigns and topic != "impressions" and self._rng.random() < 0.9
+            places = (
+                [(topic, n) for n in range(self._cluster.partitions)] if is_broadcast else [place]
+            )
+            if due_ms > now_ms or self._cluster.leaderless.intersection(places):
                 waiting.append(each)
+            elif is_broadcast:  # as a router sends it
+                for place in places:
+                    self._cluster.append(*place, b"", msgpack.packb(event | {"campaign_id": None}))
             else:
                 self._cluster.append(*place, event["campaign_id"].encode(), msgpack.packb(event))
         self._coming = waiting

@@ -4,7 +4,6 @@ import pytest
 
 from smcbandit.checkpoint import format3
 from smcbandit.service.config.settings import Settings
-from smcbandit.stream.config import JoinSettings
 from smcbandit.stream.ingest.cursor import Cursor
 from smcbandit.stream.ingest.events import Event, EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
@@ -136,12 +135,13 @@ def test_an_input_behind_an_open_transaction_is_not_idle(blocked, moves):
 
 def test_the_inputs_times_are_stored_by_name():
     cursors = {name: Cursor(name, format3.Snapshot(), None) for name in Input}
-    time = EventTime(cursors, format3.EventTime(), JoinSettings(), Rejections())
+    config = Driver().config
+    time = EventTime(cursors, format3.EventTime(), config, Rejections())
     for name, after in zip(Input, (9 * MINUTE, 7 * MINUTE, 5 * MINUTE), strict=True):
         event = Event(0, T0 + after, 0, "c", "1", "", None, None)
         time.look(T0 + HOUR)
         time.admit(name, EventBatch.of([event]), has_room=True)
-    time = EventTime(dict(reversed(cursors.items())), time.stored(), JoinSettings(), Rejections())
+    time = EventTime(dict(reversed(cursors.items())), time.stored(), config, Rejections())
     assert time.watermark_ms == time.time_of(Input.CLICKS) == T0 + 7 * MINUTE
     assert time.time_of(Input.CONVERSIONS) == T0 + 5 * MINUTE
     assert time.runs_ahead(Input.IMPRESSIONS, Input.CLICKS)

@@ -56,9 +56,9 @@ def loaded(checkpoint):
 class Driver:
     """Runs the production task by hand, through the calls that a worker makes."""
 
-    def __init__(self, settings=None, snapshot=None, num_partitions=1, budget=None):
+    def __init__(self, settings=None, snapshot=None, num_partitions=1, budget=None, partition=0):
         self.settings = settings or Settings()
-        self.config = self.settings.task_config(0, num_partitions, budget=budget)
+        self.config = self.settings.task_config(partition, num_partitions, budget=budget)
         self.task = PartitionTask(self.config, snapshot or Snapshot())
         self.samples, self.notices = [], []
 
@@ -109,7 +109,8 @@ class Driver:
         return self._note(self.task.finish(until_ms))
 
     def restarted(self, settings=None):
-        return Driver(settings or self.settings, self.stored)
+        layout = {"num_partitions": self.config.num_partitions, "partition": self.config.partition}
+        return Driver(settings or self.settings, self.stored, **layout)
 
     def draft(self, campaign="c"):
         return self.stats.campaigns[campaign].draft

@@ -16,7 +16,10 @@ NOT_STORED = {
     "EventTime": "inputs pacing cursors wall_ms history settled_ms standstill",
     "_InputTime": "quiet_since_ms waiting_since_ms time_at_last_look_ms",
     "InputClock": "longest_gap",
-    "WindowJoin": "footprint deadlines num_pending",
+    "WindowJoin": "config footprint copies num_pending",
+    "WaitingOutcomes": "index indexed",
+    "WaitingBlock": "oldest_ms",
+    "IdScope": "campaign_seeds",
     "OutcomePipeline": "exposure cells recent_rate",
     "ClickExposure": "instalments_take_ms cells",
     "ConversionExposure": "weigh",
@@ -57,7 +60,8 @@ def _parts(value):
 
 def _are_equal(live, restored):
     if isinstance(live, np.ndarray):
-        return live.dtype == restored.dtype and np.array_equal(live, restored)
+        has_nan = live.dtype == float
+        return live.dtype == restored.dtype and np.array_equal(live, restored, equal_nan=has_nan)
     if isinstance(live, np.random.Generator):
         return live.bit_generator.state == restored.bit_generator.state
     return live == restored

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
-from smcbandit.arrays import Floats, Int32s, Ints, Keys
+from smcbandit.arrays import Bools, Floats, Int32s, Ints, Keys
 from smcbandit.checkpoint import format2
 from smcbandit.checkpoint.format2 import ColumnPrior, LogNormal, Shape
 
@@ -264,9 +264,20 @@ class EventTime(Shape):
     horizon_ms: int = 0
 
 
-class WindowJoin(Shape):
-    waiting: dict[int, dict[int, Event]]
-    next_ticket: int
+class IdScope(Shape):
+    is_global: bool = False
+    former_until_ms: int = 0
+
+
+class WaitingBlock(Shape):
+    outcome: str
+    number: int
+    keys: Keys
+    times: Ints
+    offsets: Ints
+    values: Floats
+    is_copy: Bools
+    names: dict[int, tuple[str, str, str | None]]  # by row
 
 
 class IdBlock(Shape):
@@ -315,7 +326,6 @@ Exposure = ClickExposure | ConversionExposure
 
 
 class OutcomePipeline(Shape):
-    join: WindowJoin
     exposure: Exposure
     guard: OutageGuard
 
@@ -332,12 +342,13 @@ class PendingCounts(Shape):
 class Part(Shape, kw_only=True):
     campaigns: dict[str, Campaign] = {}
     ids: list[IdBlock] = []
+    waiting: list[WaitingBlock] = []
 
 
 class Snapshot(Part, kw_only=True):
     """All of one partition's state. An empty one is that of a first run.
 
-    A checkpoint's head has its campaigns and ids in the `parts` that it names. An export has none.
+    A checkpoint's head has the fields of a `Part` in the `parts` that it names. An export has none.
     """
 
     origin: dict[str, str] = {}  # what the offsets refer to: cluster, topics and partition
@@ -345,6 +356,7 @@ class Snapshot(Part, kw_only=True):
     lost: dict[str, int] = {}  # records that retention took unread
     misplacement: dict[str, MisplacementRate] = {}
     time: EventTime = field(default_factory=EventTime)
+    id_scope: IdScope = field(default_factory=IdScope)
     outcomes: dict[str, OutcomePipeline] = {}  # by the outcome's input
     cells: dict[str, Cells] = {}  # likewise
     updates: dict[str, PendingCounts] = {}  # by campaign

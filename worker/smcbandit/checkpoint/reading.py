@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from smcbandit.checkpoint import format2
 from smcbandit.checkpoint.envelope import DamagedCheckpointError, decode, format_of, name_of
@@ -30,7 +30,7 @@ def load(head: bytes, read_parts: ReadParts) -> Snapshot:
         return upgrade(old, _all_parts(old.parts, read_parts, format2.Part))
     snapshot = decode(head, Snapshot)
     whole = joined([snapshot, *_all_parts(snapshot.parts, read_parts, Part)])
-    return replace(snapshot, campaigns=whole.campaigns, ids=whole.ids, parts=[])
+    return replace(snapshot, **asdict(whole), parts=[])
 
 
 def _all_parts(names: list[str], read_parts: ReadParts, shape: type[T]) -> list[T]:

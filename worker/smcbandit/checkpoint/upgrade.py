@@ -40,7 +40,6 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
     guard = _like(
         state.click_feed, new.OutageGuard, owed=new.Owed({}, 0.0, 0.0), probe=None, patience_ms=0
     )
-    waiting = as_stored(join, new.WindowJoin)
     exposure = new.ClickExposure(state.delays, state.ledger)
     return new.Snapshot(
         origin=_origin(head.origin),
@@ -50,7 +49,7 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
             [new.MisplacementRate(own.strays, own.events, own.are_many) for own in state.strays]
         ),
         time=new.EventTime(_by_input(times), state.clock.watermark_ms, join.impressions.horizon_ms),
-        outcomes={"clicks": new.OutcomePipeline(waiting, exposure, guard)},
+        outcomes={"clicks": new.OutcomePipeline(exposure, guard)},
         cells={"clicks": _like(state.cells, new.Cells)},
         updates={
             name: _like(own.unlearned, new.PendingCounts, conversions={}, values={})
@@ -60,6 +59,7 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
         rejected=state.rejects.counts,
         campaigns={name: _campaign(own) for name, own in campaigns.items()},
         ids=[new.IdBlock("clicks", _TABLES[name], *columns) for name, columns in rows],
+        waiting=[_waiting(join)] if join.waiting else [],
     )
 
 
@@ -76,6 +76,21 @@ def _like(record: Struct, shape: type[S], **more: object) -> S:
     """With the fields of `record` that `shape` has too."""
     shared = {name: own for name, own in asdict(record).items() if name in shape.__struct_fields__}
     return shape(**shared | more)
+
+
+def _waiting(join: old.Join) -> new.WaitingBlock:
+    by_ticket = {ticket: click for own in join.waiting.values() for ticket, click in own.items()}
+    clicks = [by_ticket[ticket] for ticket in sorted(by_ticket)]
+    return new.WaitingBlock(
+        "clicks",
+        number=0,
+        keys=np.array([each.key for each in clicks], np.uint64),
+        times=np.array([each.ts_ms for each in clicks], np.int64),
+        offsets=np.array([each.offset for each in clicks], np.int64),
+        values=np.full(len(clicks), np.nan),
+        is_copy=np.zeros(len(clicks), bool),
+        names={row: (own.campaign_id, own.impression_id, None) for row, own in enumerate(clicks)},
+    )
 
 
 def _origin(origin: dict[str, str]) -> dict[str, str]:

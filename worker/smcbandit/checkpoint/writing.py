@@ -1,6 +1,6 @@
 """Cuts a partition's state into a head and parts, so that only what has changed is written.
 
-A part holds one block of ids, or a few campaigns, and is named by its checksum.
+A part holds one block of a join, or a few campaigns, and is named by its checksum.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ class Checkpoint(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """A campaign, or a block of ids."""
+    """A campaign, or a block of ids or of waiting outcomes."""
 
     version: Hashable  # it differs from any that was seen with other contents
     num_bytes: int  # roughly
@@ -79,4 +79,8 @@ def _packed(pieces: list[Piece]) -> Iterator[list[Piece]]:
 
 def joined(parts: list[Part]) -> Part:
     campaigns = {name: own for part in parts for name, own in part.campaigns.items()}
-    return Part(campaigns=campaigns, ids=[block for part in parts for block in part.ids])
+    return Part(
+        campaigns=campaigns,
+        ids=[block for part in parts for block in part.ids],
+        waiting=[block for part in parts for block in part.waiting],
+    )

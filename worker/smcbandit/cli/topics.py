@@ -28,6 +28,7 @@ def topics() -> None:
 @route_option
 def create(settings: Settings, partitions: int | None, replicas: int | None) -> None:
     """Create the missing topics, and check the rest without altering them."""
+    settings.check_routing()
     connection = settings.connection
     created = create_topics(connection, settings.for_worker(), partitions, replicas)
     for topic in settings.for_worker().topics.values():

@@ -120,17 +120,20 @@ class Client:
         self._log(self._impressions_topic, impression)
         return str(impression_id)
 
-    def log_click(self, campaign_id: Id, impression_id: Id, value: float | None = None) -> None:
+    def log_click(
+        self, campaign_id: Id | None, impression_id: Id, value: float | None = None
+    ) -> None:
         """Any server may log it, and logging it twice is harmless.
 
-        Raises ValueError for a `value` that is negative, infinite or not a number.
+        `campaign_id` may be None if the workers have `join.ids = "global"`. Raises ValueError for a
+        `value` that is negative, infinite or not a number.
         """
-        click = Click(str(impression_id), str(campaign_id), _now_ms(), checked_value(value))
+        click = Click(str(impression_id), _text(campaign_id), _now_ms(), checked_value(value))
         self._log(self._clicks_topic, click)
 
     def log_conversion(
         self,
-        campaign_id: Id,
+        campaign_id: Id | None,
         impression_id: Id,
         value: float | None = None,
         conversion_id: Id | None = None,
@@ -138,11 +141,9 @@ class Client:
         """Like `log_click`. One counts for a click, or one for each distinct `conversion_id`."""
         if conversion_id == "":
             raise ValueError("conversion_id must not be empty")
-        ids = str(impression_id), str(campaign_id)
-        own_id = None if conversion_id is None else str(conversion_id)
-        self._log(
-            self._conversions_topic, Conversion(*ids, _now_ms(), checked_value(value), own_id)
-        )
+        ids = str(impression_id), _text(campaign_id)
+        conversion = Conversion(*ids, _now_ms(), checked_value(value), _text(conversion_id))
+        self._log(self._conversions_topic, conversion)
 
     def decision(self, campaign_id: Id) -> Decision | None:
         self._background()
@@ -176,7 +177,7 @@ class Client:
         buffer = self._background().buffer
         try:
             value = encode_within(event, self._format, LARGEST_EVENT)
-            entry = Logged(topic, str(event.campaign_id).encode(), value)
+            entry = Logged(topic, str(event.campaign_id or "").encode(), value)
         except UnicodeEncodeError:
             buffer.count_drop()
         else:
@@ -199,6 +200,10 @@ def _request(
     _refuse_one_string("eligible", eligible)
     arms = None if eligible is None else tuple(map(str, eligible))
     return Request(str(campaign_id), context and dict(context), arms, user_id, _now_ms())
+
+
+def _text(given: Id | None) -> str | None:
+    return None if given is None else str(given)
 
 
 def _refuse_one_string(name: str, value: object) -> None:

@@ -35,7 +35,12 @@ class MemoryLog:
         return list(newest_first)[::-1][:count]
 
     def send(
-        self, topic: str, key: bytes | None, value: bytes | None, on_done: OnDone | None = None
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        on_done: OnDone | None = None,
+        partition: int | None = None,
     ) -> None:
         self._topics[topic].append(PlainRecord(self.end(topic), self._clock(), key, value))
         if on_done:

@@ -56,9 +56,17 @@ class Feed(Protocol):
 
 class Outputs(Protocol):
     def send(
-        self, topic: str, key: bytes, value: bytes | None, on_done: OnDone | None = None
+        self,
+        topic: str,
+        key: bytes,
+        value: bytes | None,
+        on_done: OnDone | None = None,
+        partition: int | None = None,
     ) -> None:
-        """`on_done` hears how it went, within this call or another. Without it, `flush` does."""
+        """`on_done` hears how it went, within this call or another. Without it, `flush` does.
+
+        By default the key picks the partition.
+        """
 
     def append(
         self, topic: str, partition: int, records: Sequence[tuple[bytes, bytes | None]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ from smcbandit.wire.limits import Limits
 
 
 class JoinSettings(Struct, frozen=True):
+    ids: Literal["campaign", "global"] = "campaign"  # within which an impression's id is unique
     window: Duration = Duration.parse("30m")
     lateness: Duration = Duration.parse("10m")
     early_click: Duration = Duration.parse("5m")
@@ -22,6 +24,10 @@ class JoinSettings(Struct, frozen=True):
     click_outage: Duration = Duration.parse("2h")
     conversion_window: Duration = Duration.parse("7d")
     conversion_outage: Duration = Duration.parse("2d")
+
+    @property
+    def has_global_ids(self) -> bool:
+        return self.ids == "global"
 
     def window_of(self, outcome: Input) -> int:
         return self.conversion_window if outcome.trails else self.window
@@ -53,6 +59,18 @@ class TaskConfig:
     budget: MemoryBudget  # this and the catalogue are shared by all of a worker's tasks
     seed: int
     is_home: Callable[[str], bool]  # whether a campaign belongs to this partition
+    partition: int
+    num_partitions: int
+
+    @property
+    def gets_copies(self) -> bool:
+        """Whether an outcome that names no campaign goes to other partitions too."""
+        return self.join.has_global_ids and self.num_partitions > 1
+
+    @property
+    def reports_copies(self) -> bool:
+        """What befalls such an outcome on every partition alike is counted by only one."""
+        return self.partition == 0
 
     @property
     def idle_ms(self) -> int:

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
+from smcbandit.arrays import Bools, Keys
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.writing import Piece
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
+from smcbandit.stream.join.id_scope import IdScope
 from smcbandit.stream.join.id_table import Rows
 from smcbandit.stream.join.matches import Matches
 from smcbandit.stream.join.window_join import WindowJoin
@@ -59,6 +62,7 @@ class Funnel:
         )
         self._clicks = pipeline(Input.CLICKS, self._click_exposure)
         self._conversions = pipeline(Input.CONVERSIONS, self._conversion_exposure)
+        self.id_scope = IdScope(snapshot, config.join)
         self.counted: Counter[Input] = Counter()  # this and the next, since the task began
         self.untracked_clicks = 0
         self._probed: set[str] = set()
@@ -98,14 +102,16 @@ class Funnel:
         """They are decoded, and their times are checked."""
         if not events:
             return
+        horizon_ms, knows = self._clicks.join.horizon_ms, partial(self._knows, source)
+        self.id_scope.adopt_former_keys(source, events, horizon_ms, knows)
         if source is Input.IMPRESSIONS:
             self._take_impressions(events)
-        elif source is Input.CONVERSIONS:
-            self._count(self._conversions, events)
+        elif source is Input.CLICKS:
+            self._clicks.join.note_arrival(events)
+            self._take_clicks(events)
         else:
-            clicks = self._count(self._clicks, self._registry.screen_values(events))
-            if self._has_conversions:
-                self._track(Rows(clicks.keys, clicks.outcome_ms, clicks.cells))
+            self._conversions.join.note_arrival(events)
+            self._count(self._conversions, events)
 
     def advance(self, clicks_ms: int, conversions_ms: int, holds: Holds) -> None:
         """Releases what has fallen due by those times."""
@@ -152,7 +158,7 @@ class Funnel:
                 in_use = pipeline.cells_in_use() | self._updates.cells_in_use(source)
                 self._registry.release_cells(source, pipeline.join.horizon_ms, keep=in_use)
                 self._recount_memory(pipeline)
-            shared += LEDGER_ENTRY_BYTES * pipeline.count_entries() + pipeline.join.spare_bytes
+            shared += LEDGER_ENTRY_BYTES * pipeline.count_entries() + pipeline.join.shared_bytes
         self._footprint.set_shared(shared)
 
     def behind_ms(self) -> dict[str, int]:
@@ -161,7 +167,7 @@ class Funnel:
 
     def join_stats(self) -> dict[Input, JoinStats]:
         on = (each for each in self._pipelines if each.source in self._config.decoders)
-        return {each.source: JoinStats(each.join.num_pending, each.join.num_waiting) for each in on}
+        return {each.source: each.join.stats() for each in on}
 
     def stored_outcomes(self) -> dict[str, format3.OutcomePipeline]:
         return {each.source: each.stored() for each in self._pipelines}
@@ -185,17 +191,29 @@ class Funnel:
         is_empty = not (pipeline.join.num_waiting or self._registry.cells[pipeline.source])
         return is_empty and pipeline.source not in self._config.decoders
 
+    def _knows(self, source: Input, keys: Keys) -> Bools:
+        """Whether anything that an event of that input could meet is held under each key."""
+        clicks, conversions = self._clicks.join, self._conversions.join
+        is_known = clicks.knows(keys) | clicks.awaits(keys) | conversions.awaits(keys)
+        return is_known | conversions.knows(keys) if source.trails else is_known
+
     def _take_impressions(self, impressions: EventBatch) -> None:
         if not (impressions := self._clicks.join.deduplicate(impressions)):
             return
         cells = self._registry.count_impressions(impressions)
         impressions, cells = impressions[cells != NO_CELL], cells[cells != NO_CELL]
         self.counted[Input.IMPRESSIONS] += len(impressions)
-        early = self._clicks.add_trials(Rows(impressions.keys, impressions.ts_ms, cells))
-        self.take(Input.CLICKS, early)
+        if early := self._clicks.add_trials(Rows(impressions.keys, impressions.ts_ms, cells)):
+            self._take_clicks(early)
+
+    def _take_clicks(self, events: EventBatch) -> None:
+        clicks = self._count(self._clicks, events)
+        if self._has_conversions:
+            self._track(Rows(clicks.keys, clicks.outcome_ms, clicks.cells))
 
     def _count(self, pipeline: OutcomePipeline, outcomes: EventBatch) -> Matches:
-        matches = pipeline.match(outcomes)
+        found = self._registry.screen_outcomes(pipeline.source, *pipeline.join.find(outcomes))
+        matches = pipeline.match(found)
         self._registry.count_outcomes(pipeline.source, matches)
         self._updates.add_values(pipeline.source, matches, self.through_ms)
         self.counted[pipeline.source] += len(matches.cells)
@@ -209,8 +227,10 @@ class Funnel:
         cells = self._registry.track_clicks(clicks.values[fitting], clicks.times[fitting])
         kept, cells = fitting[cells != NO_CELL], cells[cells != NO_CELL]
         self.untracked_clicks += len(new) - len(kept)
-        early = self._conversions.add_trials(Rows(clicks.keys[kept], clicks.times[kept], cells))
-        self.take(Input.CONVERSIONS, early)
+        if early := self._conversions.add_trials(
+            Rows(clicks.keys[kept], clicks.times[kept], cells)
+        ):
+            self._count(self._conversions, early)
 
     def _accept(self, pipeline: OutcomePipeline, release: Release) -> None:
         if pipeline is self._clicks:

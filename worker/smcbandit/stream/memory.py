@@ -11,7 +11,8 @@ from smcbandit.wire.inputs import OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason, Refusal
 
 ID_BYTES = 50
-WAITING_BYTES = 1500  # of an outcome that is being restored; under half of that afterwards
+WAITING_BYTES = 1500  # of an outcome with the longest ids
+COPY_BYTES = 130  # of one that waits without them
 LEDGER_ENTRY_BYTES = 120
 _CELL_BYTES, _FEATURE_BYTES = 900, 250
 
@@ -21,6 +22,7 @@ _LION_SHARE = 4  # a campaign may hold this many times what is still free
 _KEPT_FROM_NEWCOMERS = 0.1
 _KEPT_FROM = {Input.CLICKS: 0.25, Input.CONVERSIONS: 0.15}
 _LARGEST_MODEL = 0.25
+_KEPT_FOR_COPIES = 0.1
 
 OUT_OF_MEMORY = Refusal(Reason.OUT_OF_MEMORY, "see limits.memory_bytes")
 
@@ -42,6 +44,12 @@ class MemoryBudget:
     @property
     def is_ample(self) -> bool:
         return self.used < self.size // 2
+
+    def room_for_copies(self, held: int, num_partitions: int) -> int:
+        """How many one join may keep, given that it has `held`. They give way to all else, but for
+        a share that a worker could afford if it had every partition."""
+        assured = _KEPT_FOR_COPIES * self.size / num_partitions
+        return int(max(assured, held * COPY_BYTES + self.size // 3 - self.used) // COPY_BYTES)
 
     def can_restore(self, size: int) -> bool:
         """With a margin, so that a worker that was full can always go on from where it was."""

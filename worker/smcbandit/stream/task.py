@@ -36,7 +36,7 @@ class PartitionTask:
         self._rejections = rejections = Rejections(snapshot.rejected)
         readers = {source: EventReader(source, config, rejections) for source in config.decoders}
         self._cursors = {source: Cursor(source, snapshot, own) for source, own in readers.items()}
-        self._time = EventTime(self._cursors, snapshot.time, config.join, rejections)
+        self._time = EventTime(self._cursors, snapshot.time, config, rejections)
         self._registry = registry = CampaignRegistry(snapshot, config, footprint, rejections)
         self._lifecycle = CampaignLifecycle(registry, config)
         self._funnel = Funnel(snapshot, config, registry, footprint, rejections)
@@ -144,6 +144,7 @@ class PartitionTask:
             lost={source: cursor.lost for source, cursor in cursors},
             misplacement={source: cursor.stored_misplacement() for source, cursor in cursors},
             time=self._time.stored(),
+            id_scope=self._funnel.id_scope.stored(),
             outcomes=self._funnel.stored_outcomes(),
             cells=self._registry.stored_cells(),
             updates=self._funnel.stored_updates(),

@@ -86,6 +86,10 @@ class InputStats(NamedTuple):
 class JoinStats(NamedTuple):
     pending: int  # the ids of trials: impressions, or clicks
     unmatched: int  # outcomes that wait for theirs
+    # The rest are of outcomes that went to every partition, since the task began.
+    broadcast: int = 0  # all of them, on one partition only
+    found: int = 0  # those whose trial is on this one
+    evicted: int = 0  # those that had to stop waiting early
 
 
 class Holds(NamedTuple):

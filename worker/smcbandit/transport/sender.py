@@ -55,7 +55,12 @@ class Sender:
         self._followers: list[Follower] = []
 
     def send(
-        self, topic: str, key: bytes, value: bytes | None, on_done: OnDone | None = None
+        self,
+        topic: str,
+        key: bytes,
+        value: bytes | None,
+        on_done: OnDone | None = None,
+        partition: int | None = None,
     ) -> None:
         """`on_done` hears how it went, within some later call. Without it, `flush` does.
 
@@ -63,7 +68,10 @@ class Sender:
         """
         on_done, producer = on_done or self._note_for_flush, self._sound_producer()
         with asking(f"write to topic {topic!r}"):
-            part = TopicPartition(topic, partition_of_key(key, len(producer.partitions_for(topic))))
+            count = len(producer.partitions_for(topic))
+        part = TopicPartition(
+            topic, partition_of_key(key, count) if partition is None else partition
+        )
         if part in self._failing and self._in_flight[part]:
             on_done(self._failing[part])
         else:

@@ -21,6 +21,9 @@ Id = Annotated[
     Annotated[str, Meta(min_length=1)] | int,
     Meta(description="An integer means its decimal string."),
 ]
+OutcomeCampaign = Annotated[
+    str | int | None, Meta(description='Required, unless `join.ids` is "global".')
+]
 Timestamp = Annotated[
     int | float | None,
     Meta(description="Milliseconds since 1970 UTC. Without it, the record's timestamp counts."),
@@ -29,7 +32,7 @@ Value = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
 
 
 class Impression(Struct, omit_defaults=True, gc=False):
-    """One showing of an arm. Its id is unique within its campaign."""
+    """One showing of an arm. Its id is unique within its campaign, or as `join.ids` says."""
 
     impression_id: Id
     campaign_id: Id
@@ -47,7 +50,7 @@ class Click(Struct, omit_defaults=True, gc=False):
     """A click on an impression."""
 
     impression_id: Id
-    campaign_id: Id
+    campaign_id: OutcomeCampaign = None
     ts_ms: Timestamp = None
     value: Annotated[Value | None, Meta(description="Without it, its arm's `value`.")] = None
 
@@ -56,7 +59,7 @@ class Conversion(Struct, omit_defaults=True, gc=False):
     """What a click led to, such as a sale. It names the impression that was clicked."""
 
     impression_id: Id
-    campaign_id: Id
+    campaign_id: OutcomeCampaign = None
     ts_ms: Timestamp = None
     value: Annotated[Value | None, Meta(description="Without it, 1.")] = None
     conversion_id: Annotated[

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from smcbandit.wire.events import Click, Conversion, Impression
-from smcbandit.wire.rejections import Reason
+from smcbandit.wire.rejections import Reason, Refusal
 
 
 class Input(StrEnum):
@@ -60,6 +60,12 @@ OUTCOME_KINDS = {
 }
 
 Offsets = dict[Input, int]  # of one partition
+
+
+def no_campaign_id(source: Input, problem: str = "it has no `campaign_id`") -> Refusal:
+    """For an outcome."""
+    cure = 'or, if impression ids are unique across campaigns, join.ids = "global"'
+    return Refusal(Reason.INVALID, f"{problem}; set {source}.fields.campaign_id {cure}")
 
 
 def unjoined_reasons(source: Input) -> list[Reason]:

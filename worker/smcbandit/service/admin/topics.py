@@ -74,10 +74,8 @@ def _configs_for(section: str, replicas: int) -> dict[str, str]:
 
 def check_topics(connection: Connection, settings: Settings, sample: bool = True) -> Layout:
     """Raises one ValueError that names every problem, each with its fix."""
+    settings.check_routing()
     is_routed, given, settings = settings.routing != "off", settings, settings.for_worker()
-    names = list(settings.input_topics.values())
-    if shared := next((name for name in names if names.count(name) > 1), None):
-        raise ValueError(f"topic {shared!r} has several kinds of event, so add --route")
     cluster = describe(connection, settings)
     existing = cluster.topics
     problems = _missing(settings, existing, is_routed) + _unequal(settings, existing, is_routed)

@@ -153,6 +153,15 @@ class Settings(Struct, frozen=True):
     def router_group(self) -> str:
         return self.router.group or f"{self.group}-router"
 
+    def check_routing(self) -> None:
+        """Not on loading, since `--route` may follow, and a dry run needs no router."""
+        names = list(self.input_topics.values())
+        shared = next((name for name in names if names.count(name) > 1), None)
+        if self.routing == "off" and shared:
+            raise ValueError(f"topic {shared!r} has several kinds of event, so add --route")
+        if self.routing == "off" and self.join.has_global_ids:
+            raise ValueError('join.ids = "global" needs a router: add --route, or set `routing`')
+
     def for_worker(self) -> "Settings":
         """Under routing, a worker reads all that the routers write, in the plain contract."""
         if self.routing == "off":
@@ -216,6 +225,8 @@ class Settings(Struct, frozen=True):
             budget=budget or self.memory_budget(),
             seed=self.seed,
             is_home=lambda campaign_id: home_partition(campaign_id, num_partitions) == partition,
+            partition=partition,
+            num_partitions=num_partitions,
         )
 
 

@@ -16,6 +16,12 @@ from smcbandit.wire.decisions import HOLDS
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.rejections import Reason
 
+_BROADCAST = [
+    ("broadcast_events_total", "Outcomes sent to every partition.", "broadcast"),
+    ("broadcast_found_total", "Those whose impression or click was here.", "found"),
+    ("broadcast_evicted_total", "Those that had to stop waiting early.", "evicted"),
+]
+
 
 class ReportCollector(Collector):
     def __init__(self, current: Callable[[], Report], max_series: int) -> None:
@@ -48,6 +54,7 @@ def _worker_metrics(report: Report, hidden: int) -> Iterator[Metric]:
 
 def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     inputs = {source: None for part in parts.values() for source in part.stats.inputs}
+    outcomes = {source: None for part in parts.values() for source in part.stats.joins}
 
     def by(
         label: str,
@@ -67,9 +74,14 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     def lost(part: PartitionReport, source: Input) -> float:
         return part.baseline.gain(part.stats.inputs[source].lost, "lost", source)
 
+    def of_join(field: str, part: PartitionReport, source: Input) -> int:
+        return int(getattr(part.stats.joins[source], field))
+
     yield by_input("events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
     yield by_input("lag_records", "Records not yet read.", lambda p, k: p.stats.inputs[k].lag)
     yield by_input("lost_records_total", "Records that retention took unread.", lost)
+    for name, meaning, field in _BROADCAST:
+        yield by("input", outcomes, name, meaning, partial(of_join, field))
     yield by_reason(Reason, "rejected_events_total", "Events not counted.", rejected)
     yield by_reason(
         HOLDS, "learning_held", "1 while shares are held.", lambda p, k: k in p.stats.holds

@@ -65,7 +65,7 @@ class Router:
     ) -> None:
         self.report = RouterReport(clock(), routed=dict.fromkeys(settings.inputs, 0))
         self._settings, self._clock = settings, clock
-        self._sources, self._outputs = sources, outputs
+        self._sources, self._outputs, self._num_partitions = sources, outputs, num_partitions
         self._topics, self._targets = settings.input_topics, settings.for_worker().input_topics
         self._pacing_topics = {topic for source, topic in self._topics.items() if not source.trails}
         self._rejection_log = RejectionLog(settings, outputs)
@@ -167,7 +167,9 @@ class Router:
             event = (
                 Impression(own_id, campaign_id, arm_id, ts_ms, context, holdout=holdout)
                 if arm_id
-                else outcome(own_id, campaign_id, ts_ms, worth, *filter(None, [conversion_id]))
+                else outcome(
+                    own_id, campaign_id or None, ts_ms, worth, *filter(None, [conversion_id])
+                )
             )
             if len(value := _pack(event)) > RECORD_BYTES:
                 value = encode_within(event, "msgpack", RECORD_BYTES)
@@ -229,7 +231,9 @@ class Router:
     def _send(self, events: list[EncodedEvent]) -> None:
         for batch in batches(events):
             record = record_of(batch, "msgpack")
-            self._outputs.send(record.topic, record.key, record.value)
+            # Only the partition that holds an impression knows its campaign.
+            for partition in [None] if record.key else range(self._num_partitions):
+                self._outputs.send(record.topic, record.key, record.value, partition=partition)
         self._outputs.flush()
         sent = Counter([event.topic for event in events])
         self._routed.update({source: sent[topic] for source, topic in self._targets.items()})

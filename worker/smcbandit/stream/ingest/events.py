@@ -14,11 +14,11 @@ from smcbandit.wire.inputs import Input
 
 
 class Event(Struct, array_like=True, gc=False):
-    key: int  # a hash of the campaign id and the impression id
+    key: int  # a hash of the impression id, by `key_seed`
     ts_ms: int
     offset: int
-    campaign_id: str
-    impression_id: str
+    campaign_id: str  # empty in an outcome that names only its impression
+    impression_id: str  # empty in a copy that has waited
     arm_id: str  # empty in all but impressions
     context: dict[str, Any] | None
     holdout: bool | None
@@ -27,7 +27,8 @@ class Event(Struct, array_like=True, gc=False):
 
     def describe(self, source: Input) -> str:
         kind = "" if source is Input.IMPRESSIONS else f"a {source.singular} on "
-        return f"{kind}impression {self.impression_id!r} of campaign {self.campaign_id!r}"
+        trial = f"impression {self.impression_id!r}" if self.impression_id else "an impression"
+        return kind + trial + f" of campaign {self.campaign_id!r}" * bool(self.campaign_id)
 
 
 class Label(NamedTuple):
@@ -98,6 +99,10 @@ class EventBatch:
             rows = np.flatnonzero(rows)
         return EventBatch(self.labels, *(column[rows] for column in self.columns()))
 
+    def is_anonymous(self) -> Bools:
+        """Whether each names no campaign."""
+        return np.array([not self.labels[code].campaign_id for code in self.codes.tolist()], bool)
+
     def opens_record(self) -> Bools:
         opens: Bools = self.offsets != np.concatenate([[-1], self.offsets[:-1]])
         return opens
@@ -109,6 +114,10 @@ class EventBatch:
 
 def campaign_hash(campaign_id: str) -> int:
     return xxh3_64_intdigest(campaign_id.encode())
+
+
+def key_seed(campaign_id: str, has_global_ids: bool) -> int:
+    return campaign_hash("" if has_global_ids else campaign_id)
 
 
 def flatten_context(context: dict[str, Any]) -> None:

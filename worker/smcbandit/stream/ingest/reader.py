@@ -8,10 +8,10 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from smcbandit.stream.config import TaskConfig
-from smcbandit.stream.ingest.events import EventBatch, Label, campaign_hash
+from smcbandit.stream.ingest.events import EventBatch, Label, key_seed
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
-from smcbandit.wire.inputs import Input
+from smcbandit.wire.inputs import Input, no_campaign_id
 from smcbandit.wire.records import MAX_RECORD_BYTES, TOO_LARGE, Record
 from smcbandit.wire.rejections import Reason, Refusal
 
@@ -84,7 +84,10 @@ class EventReader:
     def _check(
         self, message: Any, record: Record, latest_ms: int | None
     ) -> tuple[tuple[int, int], int] | Refusal:
-        campaign_id, arm_id = str(message.campaign_id), str(getattr(message, "arm_id", ""))
+        campaign_id = "" if message.campaign_id is None else str(message.campaign_id)
+        arm_id, is_global = str(getattr(message, "arm_id", "")), self._config.join.has_global_ids
+        if not (campaign_id or is_global):
+            return no_campaign_id(self._source)
         ids = campaign_id, str(message.impression_id), arm_id, _conversion_id(message) or ""
         longest = max(map(len, ids))
         if longest > self._config.limits.id_length:
@@ -92,12 +95,12 @@ class EventReader:
         ts_ms = self._timestamp(message.ts_ms, record.timestamp, latest_ms)
         if isinstance(ts_ms, Refusal):
             return ts_ms
-        if not self._is_home(campaign_id):
+        if campaign_id and not self._is_home(campaign_id):
             self.misplaced += 1
             detail = f"campaign {campaign_id!r} belongs to another partition, by murmur2 of its id"
             return Refusal(Reason.WRONG_PARTITION, detail)
         if (names := self._names_of(message)) not in self._known:
-            self._known[names] = len(self._labels), campaign_hash(campaign_id)
+            self._known[names] = len(self._labels), key_seed(campaign_id, is_global)
             self._labels.append(Label(campaign_id, arm_id, getattr(message, "holdout", None)))
         return self._known[names], ts_ms
 

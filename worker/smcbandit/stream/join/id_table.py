@@ -72,7 +72,7 @@ class IdTable:
         return _find(self._slots, self._row_mask, self.keys, self.times, self.horizon_ms, keys)
 
     def add(self, rows: Rows) -> None:
-        """No key may be live already."""
+        """Of a key that is live in several rows, `find` gives one."""
         if self._slots_used + len(rows.keys) > _FULLEST * len(self._slots):
             self._reindex(room=len(rows.keys))
         done = 0
@@ -87,6 +87,10 @@ class IdTable:
             self._index(start, block.stop)
             self._slots_used += count
             done += count
+
+    def forget(self, rows: Ints) -> None:
+        """Not for a table that is checkpointed, whose blocks must never change."""
+        self.times[rows] = 0
 
     def live_blocks(self) -> list[Block]:
         return [block for block in self._blocks if block.newest_ms >= self.horizon_ms]

@@ -1,8 +1,7 @@
 """Matches outcomes to their trials by id and time, in whichever order they come."""
 
-import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Literal
@@ -10,20 +9,20 @@ from typing import Literal
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from smcbandit.arrays import Bools, Ints, Keys
+from smcbandit.arrays import Bools, Int32s, Ints, Keys
 from smcbandit.checkpoint import format3
-from smcbandit.checkpoint.envelope import as_live, as_stored
 from smcbandit.checkpoint.writing import PART_BYTES, Piece
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import Event, EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.stream.join.id_table import Block, IdTable, Rows
 from smcbandit.stream.join.matches import MOST_ORDINAL, Matches
-from smcbandit.stream.memory import ID_BYTES, OUT_OF_MEMORY, WAITING_BYTES, Footprint
+from smcbandit.stream.join.waiting import WaitingBlock, WaitingOutcomes
+from smcbandit.stream.memory import COPY_BYTES, ID_BYTES, OUT_OF_MEMORY, WAITING_BYTES, Footprint
+from smcbandit.stream.values import JoinStats
 from smcbandit.wire.inputs import INPUT_KINDS, OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason
 
-_Waiting = dict[int, dict[int, Event]]  # by key, and then by ticket, which is in order of arrival
 _TableName = Literal["trials", "matched"]
 _MARKS = np.arange(1, MOST_ORDINAL + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
@@ -43,14 +42,10 @@ class WindowJoin:
         self._most_pending, self._most_waiting = attrgetter(*self._limit_names)(config.limits)
         self._footprint, self._rejections = footprint, rejections
         self._trials = self._restore_table("trials", snapshot)  # the value is the cell
-        self._matched = self._restore_table(
-            "matched", snapshot
-        )  # with their trials' times and cells
-        stored = snapshot.outcomes[source].join if source in snapshot.outcomes else None
-        self._waiting: _Waiting = as_live(stored.waiting, _Waiting) if stored else {}
-        self._next_ticket = stored.next_ticket if stored else 0
-        self._deadlines = sorted((e.ts_ms, ticket, e.key) for ticket, e in self._each_waiting())
-        self.num_waiting = len(self._deadlines)
+        self._matched = self._restore_table("matched", snapshot)  # by the trials' times and cells
+        self._waiting = WaitingOutcomes(source, snapshot.waiting)
+        self._config = config
+        self._copies: Counter[str] = Counter()  # since the task began, by what became of them
         self.num_pending = self._trials.count_live()  # overstated between calls to `recount`
 
     @property
@@ -64,12 +59,23 @@ class WindowJoin:
 
     @property
     def is_under_half_full(self) -> bool:
-        return self.num_pending < self.room and 2 * self.num_waiting < self._most_waiting
+        return self.num_pending < self.room and 2 * self._num_own_waiting < self._most_waiting
 
     @property
-    def spare_bytes(self) -> int:
-        """What the table of ids still holds of an earlier peak."""
-        return max(self._trials.num_bytes - ID_BYTES * self.num_pending, 0)
+    def num_waiting(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def shared_bytes(self) -> int:
+        """Of no one campaign: copies, and what the table of ids still holds of an earlier peak."""
+        spare = max(self._trials.num_bytes - ID_BYTES * self.num_pending, 0)
+        return spare + COPY_BYTES * self._waiting.num_copies
+
+    def stats(self) -> JoinStats:
+        return JoinStats(self.num_pending, self.num_waiting, **self._copies)
+
+    def awaits(self, keys: Keys) -> Bools:
+        return self._waiting.may_hold(keys)
 
     def knows(self, keys: Keys) -> Bools:
         return self._trials.find(keys) >= 0
@@ -91,20 +97,27 @@ class WindowJoin:
         """Returns the outcomes that were waiting for them, which have yet to be matched."""
         self._trials.add(trials)
         self.num_pending += len(trials.keys)
-        awaited = filter(self._waiting.__contains__, trials.keys.tolist() if self._waiting else [])
-        early = [outcome for key in awaited for outcome in self._waiting.pop(key).values()]
-        self.num_waiting -= len(early)
-        for outcome in early:
+        early = self._waiting.take(trials.keys)
+        for outcome in early[~self._are_copies(early)]:
             self._footprint.add_events(self.source, outcome.campaign_id, -WAITING_BYTES)
-        return EventBatch.of(early)
+        return early
+
+    def note_arrival(self, outcomes: EventBatch) -> None:
+        if self._config.reports_copies:
+            self._copies["broadcast"] += int(self._are_copies(outcomes).sum())
+
+    def find(self, outcomes: EventBatch) -> tuple[EventBatch, Int32s]:
+        """Those that have a trial, and its cell. The others wait for theirs."""
+        rows, is_copy = self._trials.find(outcomes.keys), self._are_copies(outcomes)
+        if (is_early := rows < 0).any():
+            self._wait(outcomes[is_early], is_copy[is_early])
+        self._copies["found"] += int(is_copy[~is_early].sum())
+        return outcomes[~is_early], self._trials.values[rows[~is_early]]
 
     def match(self, outcomes: EventBatch) -> Matches:
-        """A trial has one match for each `conversion_id`, and one that has none. An outcome that
-        has no trial waits for it."""
+        """Of those that were found. A trial has one match for each `conversion_id`, and one that
+        has none."""
         rows = self._trials.find(outcomes.keys)
-        for outcome in outcomes[rows < 0]:
-            self._wait(outcome)
-        outcomes, rows = outcomes[rows >= 0], rows[rows >= 0]
         fits = self._screen_delays(outcomes, outcomes.ts_ms - self._trials.times[rows])
         outcomes, rows = outcomes[fits], rows[fits]
         is_new = self._screen_repeats(outcomes, keys := _own_keys(outcomes))
@@ -124,14 +137,8 @@ class WindowJoin:
             table.expire(self._settings.horizon_of(self.source, horizon_ms))
         # A conversion's click may itself be waiting.
         oldest_ms = horizon_ms - self._settings.early_click * (1 + self.source.trails)
-        while self._deadlines and self._deadlines[0][0] < oldest_ms:
-            _, ticket, key = heapq.heappop(self._deadlines)
-            if outcome := self._waiting.get(key, {}).pop(ticket, None):
-                self.num_waiting -= 1
-                if not self._waiting[key]:
-                    del self._waiting[key]
-                why = f"no such {self._kind.trial.singular} is in the window"
-                self._reject([outcome], self._kind.orphan, why)
+        why = f"no such {self._kind.trial.singular} is in the window"
+        self._reject(self._waiting.expire(oldest_ms), self._kind.orphan, why)
 
     def recount(self) -> tuple[Counter[int], Counter[str]]:
         """Returns the ids held for each cell, and the outcomes that wait for each campaign."""
@@ -139,14 +146,10 @@ class WindowJoin:
         self._matched.shrink()
         trials, matched = self._trials.count_by_value(), self._matched.count_by_value()
         self.num_pending = trials.total()
-        return trials + matched, Counter(each.campaign_id for _, each in self._each_waiting())
-
-    def stored(self) -> format3.WindowJoin:
-        waiting = as_stored(self._waiting, dict[int, dict[int, format3.Event]])
-        return format3.WindowJoin(waiting, self._next_ticket)
+        return trials + matched, self._waiting.count_by_campaign()
 
     def pieces(self) -> Iterator[Piece]:
-        """Its ids, which are stored apart from the rest, each block in a part of its own."""
+        """Each block of ids, or of waiting outcomes, is stored in a part of its own."""
 
         def contents(name: _TableName, table: IdTable, block: Block) -> format3.Part:
             return format3.Part(ids=[format3.IdBlock(self.source, name, *table.live_rows(block))])
@@ -158,14 +161,20 @@ class WindowJoin:
         for name, table in tables.items():
             for block in table.live_blocks():
                 yield Piece((block, block.stop), PART_BYTES, partial(contents, name, table, block))
+        yield from self._waiting.pieces()
+
+    @property
+    def _num_own_waiting(self) -> int:
+        return len(self._waiting) - self._waiting.num_copies
+
+    def _are_copies(self, outcomes: EventBatch) -> Bools:
+        is_shared = self._config.gets_copies
+        return outcomes.is_anonymous() if is_shared else np.zeros(len(outcomes), bool)
 
     def _restore_table(self, name: _TableName, snapshot: format3.Snapshot) -> IdTable:
         own = (each for each in snapshot.ids if (each.outcome, each.table) == (self.source, name))
         horizon_ms = self._settings.horizon_of(self.source, snapshot.time.horizon_ms)
         return IdTable(horizon_ms, [Rows(b.keys, b.times, b.cells) for b in own])
-
-    def _each_waiting(self) -> Iterator[tuple[int, Event]]:
-        return (each for own in self._waiting.values() for each in own.items())
 
     def _screen_delays(self, outcomes: EventBatch, delays_ms: Ints) -> Bools:
         window_ms = self._settings.window_of(self.source)
@@ -205,21 +214,25 @@ class WindowJoin:
         ordinals: Ints = 1 + taken.clip(max=MOST_ORDINAL)
         return ordinals
 
-    def _wait(self, outcome: Event) -> None:
-        if self.num_waiting >= self._most_waiting:
-            self._reject(
-                [outcome], self._kind.too_many_unmatched, f"see limits.{self._limit_names[1]}"
-            )
-        elif not self._has_memory(outcome.campaign_id, WAITING_BYTES):
-            self._reject([outcome], *OUT_OF_MEMORY)
-        else:
-            self._footprint.add_events(self.source, outcome.campaign_id, WAITING_BYTES)
-            self._waiting.setdefault(outcome.key, {})[self._next_ticket] = outcome
-            heapq.heappush(self._deadlines, (outcome.ts_ms, self._next_ticket, outcome.key))
-            self._next_ticket += 1
-            self.num_waiting += 1
+    def _wait(self, outcomes: EventBatch, is_copy: Bools) -> None:
+        fits, room = is_copy.copy(), self._most_waiting - self._num_own_waiting
+        for row, outcome in zip(np.flatnonzero(~is_copy).tolist(), outcomes[~is_copy], strict=True):
+            if room <= 0:
+                why = f"see limits.{self._limit_names[1]}"
+                self._reject([outcome], self._kind.too_many_unmatched, why)
+            elif not self._has_memory(outcome.campaign_id, WAITING_BYTES):
+                self._reject([outcome], *OUT_OF_MEMORY)
+            else:
+                self._footprint.add_events(self.source, outcome.campaign_id, WAITING_BYTES)
+                fits[row], room = True, room - 1
+        held, config = self._waiting.num_copies, self._config
+        most = min(self._most_waiting, config.budget.room_for_copies(held, config.num_partitions))
+        self._waiting.add(WaitingBlock.of(outcomes[fits], is_copy[fits]))
+        if (excess := self._waiting.num_copies - most) > 0:
+            self._waiting.evict_copies(excess)
+            self._copies["evicted"] += excess
 
-    def _reject(self, outcomes: EventBatch | list[Event], reason: Reason, why: str) -> None:
+    def _reject(self, outcomes: Iterable[Event], reason: Reason, why: str) -> None:
         self._rejections.add_events(self.source, outcomes, reason, why)
 
 

@@ -94,7 +94,7 @@ class OutcomePipeline:
 
     def stored(self) -> format3.OutcomePipeline:
         guard = as_stored(self._guard, format3.OutageGuard)
-        return format3.OutcomePipeline(self.join.stored(), self._exposure.stored(), guard)
+        return format3.OutcomePipeline(self._exposure.stored(), guard)
 
     def _shown(self, step: Step) -> Iterator[Shown]:
         for cell, trials in step.fresh.items():

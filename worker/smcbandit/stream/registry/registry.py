@@ -72,17 +72,25 @@ class CampaignRegistry:
                 self._rejections.add_events(Input.IMPRESSIONS, [event], *refusal)
         return cells
 
-    def screen_values(self, clicks: EventBatch) -> EventBatch:
-        """A value that cannot be used costs its click only where the goal is value."""
-        is_bad = clicks.values == BAD_VALUE
-        for row in np.flatnonzero(is_bad).tolist():
-            if campaign := self._campaigns.get(clicks.labels[clicks.codes[row]].campaign_id):
-                is_bad[row], clicks.values[row] = campaign.spec.goal == "value", None
-            else:  # it will wait for its impression, and come here again
-                is_bad[row] = False
-        why = f"`value` must be {VALUE_RULE}"
-        self._rejections.add_events(Input.CLICKS, clicks[is_bad], Reason.BAD_VALUE, why)
-        return clicks[~is_bad]
+    def screen_outcomes(self, source: Input, outcomes: EventBatch, cells: Int32s) -> EventBatch:
+        """By the campaigns of their trials, which are in `cells`."""
+        fits = np.ones(len(outcomes), bool)
+        rows = zip(cells.tolist(), outcomes.codes.tolist(), outcomes.values.tolist(), strict=True)
+        for row, (number, code, value) in enumerate(rows):
+            own, named = self.cells[source][number].campaign_id, outcomes.labels[code].campaign_id
+            # Under global ids it would be found only if the two shared a partition.
+            if own and named and own != named:
+                refusal = OUTCOME_KINDS[source].orphan, f"that impression is of campaign {own!r}"
+            elif value != BAD_VALUE:
+                continue
+            elif own in self._campaigns and self._campaigns[own].spec.goal == "value":
+                refusal = Reason.BAD_VALUE, f"`value` must be {VALUE_RULE}"
+            else:
+                outcomes.values[row] = None
+                continue
+            fits[row] = False
+            self._rejections.add_events(source, outcomes[np.array([row])], *refusal)
+        return outcomes[fits]
 
     def count_outcomes(self, source: Input, matches: Matches) -> None:
         cells, more = self.cells[source], (matches.values.tolist(), matches.ordinals.tolist())

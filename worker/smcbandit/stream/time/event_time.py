@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from smcbandit.checkpoint import format3
 from smcbandit.checkpoint.envelope import as_live, as_stored
-from smcbandit.stream.config import JoinSettings
+from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.cursor import Cursor
 from smcbandit.stream.ingest.events import Event, EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
@@ -42,15 +42,18 @@ class EventTime:
         self,
         cursors: Mapping[Input, Cursor],
         stored: format3.EventTime,
-        settings: JoinSettings,
+        config: TaskConfig,
         rejections: Rejections,
     ) -> None:
         self.watermark_ms = stored.watermark_ms
         self._horizon_ms = stored.horizon_ms  # ids before it are forgotten
         self._by_input = {k: as_live(stored.inputs.get(k, {}), _InputTime) for k in cursors}
+        for own in self._by_input.values():
+            own.quarantine.rekey(config.join.has_global_ids)
         self._pacing = {source: own for source, own in self._by_input.items() if not source.trails}
         self._inputs, self._cursors = self._pacing.values(), cursors
-        self._settings, self._rejections = settings, rejections
+        self._settings, self._rejections = config.join, rejections
+        self._reports_copies = config.reports_copies
         self._wall_ms: int | None = None  # at the last look; files are read without one
         self._history: deque[tuple[int, int]] = deque()  # wall time, and the watermark then
         self._settled_ms = 0  # a watermark that has stood for `lateness` of wall time
@@ -213,6 +216,8 @@ class EventTime:
         return events[~(is_late | is_early)]
 
     def _refuse(self, source: Input, event: Event, reason: Reason, where: str) -> None:
+        if not (event.campaign_id or self._reports_copies):
+            return
         how_far = "more than join.clock_skew " * (reason is Reason.FUTURE_TIMESTAMP)
         detail = f"{event.describe(source)}: its time, {event.ts_ms}, is {how_far}{where}"
         self._rejections.add(reason, detail, source, event.offset)

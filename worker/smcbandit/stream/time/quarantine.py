@@ -8,8 +8,9 @@ from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from smcbandit.stream.ingest.events import Event, EventBatch, flatten_context
+from smcbandit.stream.ingest.events import Event, EventBatch, flatten_context, key_seed
 
 WITNESSES = 62
 
@@ -29,6 +30,12 @@ class Suspect:
 class Quarantine:
     trusted_ms: int = 0  # the furthest time that the stream has vouched for
     suspects: list[Suspect] = field(default_factory=list)
+
+    def rekey(self, has_global_ids: bool) -> None:
+        """On a restore, since `join.ids` may have changed."""
+        for event in (each.event for each in self.suspects):
+            seed = key_seed(event.campaign_id, has_global_ids)
+            event.key = xxh3_64_intdigest(event.impression_id.encode(), seed)
 
     def screen(self, events: EventBatch, wall_ms: int, skew_ms: int) -> Verdicts:
         """The events, of these and of earlier ones, whose fate is now settled."""

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 from msgspec.structs import replace
 
 from benchmarks.speed.traffic import Packet
-from smcbandit.service.admin.topics import create_topics
+from smcbandit.service.admin.creation import create_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.partitioning import home_partition

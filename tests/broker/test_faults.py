@@ -193,7 +193,9 @@ def test_worker_and_client_wait_out_a_broker_that_is_away(tmp_path):
 
         deployment.wait_until(lambda: not serve() and client.decision("c"))
         broker.close()
-        deployment.wait_until(lambda: "write" in serve() and get(worker.port, "/readyz")[0] == 503)
+        failing = f"sending events to {topics['impressions_topic']!r}"
+        deployment.wait_until(lambda: serve() and failing in client._background().problems)
+        deployment.wait_until(lambda: get(worker.port, "/readyz")[0] == 503)
         assert client.choose("c").arm_id == "a"
 
         broker.enter_context(local_broker(tmp_path / "kafka", port))

@@ -111,7 +111,7 @@ def test_the_guide_takes_a_team_from_its_topics_to_exact_totals(deployment):
 def test_added_partitions_are_read_though_a_slow_join_has_confused_the_client(deployment, state):
     """It then no longer watches for them, or it never ends the join that they began."""
     topic = Team(deployment, partitions=[1]).topics[0]
-    reader = SourceReader(Connection(deployment.bootstrap), deployment.group, [topic], 3000)
+    reader = SourceReader(Connection(deployment.bootstrap), deployment.group, [topic], 3000, {})
     deployment.callback(reader.close)
 
     def assigned():

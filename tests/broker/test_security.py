@@ -16,9 +16,10 @@ from local_broker import missing_tools
 from smcbandit.client import Client, Security
 from tests.support.deployment import PATIENCE_SECONDS, WorkerProcess
 from tests.support.environment import unavailable
+from tests.support.identity_provider import CLIENT_SECRET, identity_provider
 from tests.support.secure_broker import KEY_PASSWORD, PASSWORD, PLAIN_PASSWORD, secure_broker
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("security")]
 
 SMCBANDIT = [sys.executable, "-m", "smcbandit"]
 MUTUAL = {"cert_file": "worker.pem", "key_file": "worker.key", "key_password": KEY_PASSWORD}
@@ -33,6 +34,12 @@ def broker(tmp_path_factory):
             made = run(broker, broker.plaintext, {"ca_file": ""}, "topics", "create", *flags)
             assert made.returncode == 0, made.stderr
         yield broker
+
+
+@pytest.fixture
+def issuer():
+    with identity_provider(lifetime_s=4) as issuer:
+        yield issuer
 
 
 def environment(bootstrap, security):
@@ -63,6 +70,8 @@ def start_afresh(broker):
     shutil.rmtree(broker.folder / "smcbandit-state", ignore_errors=True)
     with closing(KafkaAdminClient(bootstrap_servers=broker.plaintext)) as admin:
         admin.delete_topics(["smcbandit-state"])
+        if "smcbandit" in {each["group_id"] for each in admin.list_groups()}:
+            admin.delete_groups(["smcbandit"])
     assert run(broker, broker.plaintext, {"ca_file": ""}, "topics", "create").returncode == 0
 
 
@@ -112,7 +121,43 @@ def test_the_loop_closes_and_no_secret_is_kept(broker, way, request):
     assert [secret for secret in (PASSWORD, KEY_PASSWORD) if secret.encode() in kept] == []
 
 
-def test_each_mistake_gives_one_clear_line(broker):
+def test_oauth_outlasts_its_tokens_and_an_outage_of_their_issuer(broker, issuer, request):
+    security = {"token_url": issuer.url, "client_id": "worker", "client_secret": CLIENT_SECRET}
+    start_afresh(broker)
+    worker = WorkerProcess([*SMCBANDIT, "run"], environment(broker.oauth, security), broker.folder)
+    request.addfinalizer(worker.kill)
+    wait_until(worker.is_ready, worker)
+
+    provider = "tests.support.identity_provider:short_token"
+    own = Security(ca_file=str(broker.folder / "ca.pem"), token_provider=provider)
+    with Client(broker.oauth, security=own) as client:
+        shown = []
+
+        def serve():
+            shown.append(client.log_impression(client.choose("oauth", eligible=["a"])))
+            return True
+
+        def is_counted():
+            return (found := client.decision("oauth")) and found.arms["a"].impressions == len(shown)
+
+        wait_until(lambda: serve() and issuer.first_expiry + 4 < time.time(), worker)
+        wait_until(is_counted, worker)
+        assert ("Kafka at" in worker.log, client.stats().problem) == (False, None)
+
+        issuer.is_down = True
+        wait_until(lambda: serve() and not worker.is_ready(), worker)
+        assert "cannot get an OAuth token" in worker.log
+        issuer.is_down = False
+        wait_until(is_counted, worker)
+    assert (
+        "oauth" in run(broker, broker.oauth, security | {"client_id": "operator"}, "status").stdout
+    )
+    worker.stop()
+    assert [own for own in (CLIENT_SECRET, *issuer.tokens) if own in worker.log] == []
+
+
+def test_each_mistake_gives_one_clear_line(broker, issuer):
+    oauth = {"token_url": issuer.url, "client_id": "worker", "client_secret": CLIENT_SECRET}
     good = {"username": "worker", "password": PASSWORD}
     stranger = {"cert_file": "stranger.pem", "key_file": "stranger.key"}
     by_name = broker.sasl.replace("127.0.0.1", "localhost")
@@ -124,7 +169,10 @@ def test_each_mistake_gives_one_clear_line(broker):
         ),
         (broker.sasl, good | {"ca_file": "stranger-ca.pem"}, "certificate is not trusted"),
         (by_name, good, "not trusted (Hostname mismatch"),
-        (broker.sasl, {}, "if it wants SASL, set security.username"),
+        (broker.sasl, {}, "if it wants SASL (SCRAM"),
+        (broker.plain_only, good, 'not SCRAM-SHA-512; set security.mechanism = "PLAIN"'),
+        (broker.oauth, oauth | {"client_secret": "wr0ng"}, "HTTP 401 (invalid_client); check"),
+        (broker.oauth, oauth | {"scope": "expired"}, "did not accept the OAuth token"),
         (broker.sasl, {"ca_file": ""}, "if it wants TLS"),
         (broker.plaintext, {}, "not speak TLS"),
         (broker.mutual_tls, {}, "may want security.cert_file"),
@@ -133,7 +181,7 @@ def test_each_mistake_gives_one_clear_line(broker):
         (broker.sasl, good | {"username": "nobody"}, "may not use topics 'impressions', 'clicks'"),
     ]
     with ThreadPoolExecutor(len(cases)) as pool:
-        outcomes = list(pool.map(lambda case: run(broker, *case[:2], "run"), cases))
+        outcomes = list(pool.map(lambda case: run(broker, *case[:2], "topics", "create"), cases))
     for (_, _, message), done in zip(cases, outcomes, strict=True):
         (line,) = (done.stdout + done.stderr).splitlines()
         assert (done.returncode, message in line) == (1, True), line

@@ -4,6 +4,8 @@ import pytest
 from kafka.admin import ConfigResource
 
 from local_broker import free_port
+from smcbandit.service.admin import creation
+from smcbandit.transport.connection import BrokerError
 from tests.support.events import impression
 
 pytestmark = pytest.mark.kafka
@@ -47,6 +49,21 @@ def test_create_fits_in_with_existing_topics_and_never_alters_one(deployment):
     assert describe(deployment, "decisions") == (2, "delete")
     assert describe(deployment, "impressions") == describe(deployment, "clicks") == (5, "delete")
     assert describe(deployment, "state") == (5, "compact")
+
+
+def test_a_config_that_the_cluster_refuses_is_left_out_and_the_rest_are_kept(
+    deployment, monkeypatch
+):
+    monkeypatch.setattr(creation, "SEGMENT_MS", "-5")
+    name = deployment.topics["campaigns"]
+    assert creation.create_topic(deployment.admin, name, "campaigns", 1, 1).refused == (
+        "segment.ms",
+    )
+    deployment.admin.wait_for_topics([name])
+    configs = deployment.admin.describe_configs([ConfigResource("topic", name)])["topic"][name]
+    assert configs.keys() >= {"cleanup.policy", "delete.retention.ms", "min.compaction.lag.ms"}
+    with pytest.raises(BrokerError, match="InvalidReplicationFactor"):
+        creation.create_topic(deployment.admin, deployment.topics["state"], "state", 1, 9)
 
 
 def test_keys_placed_as_librdkafka_does_are_named_until_the_producer_is_mended(deployment):

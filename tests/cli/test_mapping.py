@@ -1,20 +1,13 @@
-import io
 import json
-import shutil
-import struct
-import sys
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
-import fastavro
+import msgpack
 import pytest
 from click.testing import CliRunner
 
 from smcbandit.cli.main import main
-from smcbandit.service.config.loading import load_settings
-from smcbandit.wire.events import Click, Impression
-from smcbandit.wire.inputs import Input
-from tests.support.environment import ROOT
-from tests.support.events import SECOND, T0, traffic
+from tests.support.events import SECOND, T0, naive_totals, traffic
 from tests.support.own_events import EXAMPLES, SETTINGS, action, served
 
 IMPRESSIONS, CLICKS = traffic(seed=1, count=600, gap_ms=SECOND)
@@ -27,23 +20,13 @@ def dry_run(tmp_path, monkeypatch):
     def dry_run(settings, impressions, clicks, *flags):
         for name, events in (("shown", impressions), ("clicked", clicks)):
             lines = (each if isinstance(each, str) else json.dumps(each) for each in events)
-            (tmp_path / name).write_text("\n".join(lines))
+            (tmp_path / name).write_text("\n".join(lines), errors="surrogateescape")
         (tmp_path / "own.toml").write_text(settings)
         return CliRunner().invoke(
             main, ["dry-run", "shown", "clicked", "--config", "own.toml", *flags]
         )
 
     return dry_run
-
-
-@pytest.fixture
-def decode(tmp_path):
-    def decode(settings, record, source=Input.CLICKS):
-        (tmp_path / "own.toml").write_text(f'format = "json"\n[{source.name.lower()}]\n{settings}')
-        value = record if isinstance(record, bytes) else json.dumps(record).encode()
-        return load_settings(tmp_path / "own.toml", {}, {}).decoder(source).decode(value)
-
-    return decode
 
 
 def test_the_guides_events_are_shown_as_understood(dry_run):
@@ -84,122 +67,103 @@ def test_a_mistake_comes_with_the_setting_that_mends_it(dry_run, mistake, advice
     assert advice in dry_run(SETTINGS.replace(*mistake), EXAMPLES[:1], EXAMPLES[1:]).output
 
 
-@pytest.mark.parametrize(
-    ("settings", "value"),
-    [
-        ("", "2026-01-01T00:00:00Z"),
-        ("", "2026-01-01 05:30:00.000000001+05:30"),
-        ('timezone = "Europe/Berlin"', "2026-01-01T01:00:00"),
-        ("", str(T0)),
-        ('time_unit = "s"', T0 / 1000),
-        ('time_unit = "us"', T0 * 1000),
-        ('time_unit = "ns"', T0 * 10**6),
-    ],
-)
-def test_times_as_teams_write_them(decode, settings, value):
-    record = {"impression_id": 1, "campaign_id": "c", "t": value}
-    assert decode(f'{settings}\nfields.ts_ms = "t"', record) == [Click(1, "c", T0)]
+PLAIN = naive_totals(IMPRESSIONS, CLICKS)
+
+
+def totals(result):
+    (campaign,) = json.loads(result.stdout)["campaigns"].values()
+    return {name: (arm["impressions"], arm["clicks"]) for name, arm in campaign["arms"].items()}
+
+
+def both(settings):
+    return "".join(f"[{section}]\n{settings}\n" for section in ("impressions", "clicks"))
+
+
+def as_kcat(event, payload):
+    """It escapes only what JSON must, so other bytes stay as they are."""
+    place = {"topic": "t", "partition": 0, "offset": 1, "tstype": "create", "ts": event["ts_ms"]}
+    return json.dumps(place | {"key": None, "payload": payload}, ensure_ascii=False)
+
+
+def untimed(event):
+    return {name: own for name, own in event.items() if name != "ts_ms"}
 
 
 @pytest.mark.parametrize(
-    ("value", "detail"),
+    ("settings", "line"),
     [
-        ("2026-01-01T00:00:00", "set clicks.timezone"),
-        ("yesterday", "`t`"),
-        ([], "not a time"),
-        ("9" * 400, "`t`"),
-        (None, "has no `t`"),
+        ("", lambda e: as_kcat(e, json.dumps(untimed(e)))),
+        ("", lambda e: as_kcat(e, e)),
+        ("", lambda e: as_kcat(e, msgpack.packb(e).decode(errors="surrogateescape"))),
+        ('decoder = "own_layouts:tsv"', lambda e: f"web\t\t{json.dumps(e)}"),
+        ('decoder = "own_layouts:tsv"', lambda e: as_kcat(e, f"web\t\t{json.dumps(e)}")),
+        ('decoder = "own_layouts:kcat"', lambda e: as_kcat(e, json.dumps(e))),
+        ('format = "schema_registry"', json.dumps),
+    ],
+    ids=[
+        "kcat",
+        "kcat -s",
+        "kcat of msgpack",
+        "decoder",
+        "kcat and decoder",
+        "own kcat",
+        "registry",
     ],
 )
-def test_an_ambiguous_time_is_refused(decode, value, detail):
-    (refusal,) = decode('fields.ts_ms = "t"', {"impression_id": 1, "campaign_id": "c", "t": value})
-    assert detail in refusal.detail
-
-
-def test_paths_reach_into_lists_and_flattened_keys_and_a_filter_takes_several_values(decode):
-    settings = """where.event.kind = ["view", 2]
-        fields = { arm_id = "ads.1.id", campaign_id = "x.li.id", context = "geo" }"""
-    record = {
-        "impression_id": 1,
-        "x": {"li.id": "c"},
-        "ads": [{}, {"id": 7}],
-        "geo": {"city": "Oslo"},
-    }
-    records = [record | {"event": {"kind": kind}} for kind in ("view", "click", 2, [])]
-    found = decode(settings, [*records, "junk"], Input.IMPRESSIONS)
-    assert found == [Impression(1, "c", 7, context={"city": "Oslo"})] * 2
-
-
-def test_the_avro_example(decode, tmp_path, monkeypatch):
-    fields = {
-        "request": "string",
-        "line_item": "long",
-        "at": {"type": "long", "logicalType": "timestamp-micros"},
-    }
-    schema = {
-        "type": "record",
-        "name": "Click",
-        "fields": [{"name": k, "type": v} for k, v in fields.items()],
-    }
-    (tmp_path / "avro").mkdir()
-    (tmp_path / "avro" / "12.avsc").write_text(json.dumps(schema))
-    shutil.copy(ROOT / "docs/examples/avro_events.py", tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "avro_events", raising=False)
-    body = io.BytesIO()
-    fastavro.schemaless_writer(
-        body, schema, {"request": "r", "line_item": 42, "at": datetime(2026, 1, 1, tzinfo=UTC)}
+def test_an_export_is_read_as_its_topic_would_be(dry_run, tmp_path, monkeypatch, settings, line):
+    (tmp_path / "own_layouts.py").write_text(
+        "import json\n"
+        "def tsv(value): return json.loads(value.split(b'\\t')[2])\n"
+        "def kcat(value): return json.loads(json.loads(value)['payload'])\n"
     )
-
-    settings = """decoder = "avro_events:decode"
-        fields = { impression_id = "request", campaign_id = "line_item", ts_ms = "at" }"""
-    framed = struct.pack(">bI", 0, 12) + body.getvalue()
-    assert decode(settings, framed) == [Click("r", 42, T0)]
-    for bad in (framed[:8], b"{}", struct.pack(">bI", 0, 13) + body.getvalue()):
-        assert [refusal.reason for refusal in decode(settings, bad)] == ["undecodable"]
-    with pytest.raises(ValueError, match=r"cannot load clicks\.decoder 'avro_event:decode'"):
-        decode(settings.replace("avro_events", "avro_event"), framed)
+    monkeypatch.syspath_prepend(tmp_path)
+    late = IMPRESSIONS[1] | {"impression_id": "late"}
+    clicks = [*CLICKS, late | {"ts_ms": T0 + 3600 * SECOND}]
+    result = dry_run(both(settings), map(line, [late, *IMPRESSIONS]), map(line, clicks), "--json")
+    assert totals(result) == naive_totals([late, *IMPRESSIONS], CLICKS)
+    assert json.loads(result.stdout)["rejected"]["click_outside_window"] == 1  # so times were read
 
 
-@pytest.mark.parametrize(
-    ("where", "wanted"),
-    [
-        ("read.seconds = {min = 15}", [15, 15.5, "20", 90]),
-        ('"read.seconds" = {min = 0.5, max = 20}', [1, 14.9, 15, 15.5, "20"]),
-    ],
-)
-def test_where_compares_numbers(decode, where, wanted):
-    dwells = [1, 14.9, 15, 15.5, "20", 90, None, True, "long", [20]]
-    reads = [
-        {"impression_id": str(own), "campaign_id": "c", "read": {"seconds": own}} for own in dwells
-    ]
-    found = decode(f"where = {{{where}}}", reads, Input.CONVERSIONS)
-    assert [each.impression_id for each in found] == list(map(str, wanted))
+def test_what_is_left_out_is_said(dry_run):
+    settings = """[impressions.fields]
+        holdout = "in_holdot"
+        context.age = "context.years"
+        [clicks]
+        where.type = 2
+        fields.value = "price"
+    """
+    shown = [event | {"in_holdout": 0} for event in IMPRESSIONS]
+    clicks = [e | {"type": kind, "price": "n/a"} for e in CLICKS for kind in ("2", "3")]
+    result = dry_run(settings, shown, clicks, "--json")
+    assert totals(result) == PLAIN
+    assert json.loads(result.stdout)["passed_over"] == {"clicks": len(CLICKS)}
+    for remark in [
+        f"clicks.where passed over {len(CLICKS)} events",
+        "no impression has `in_holdot` (did you mean `in_holdout`?); see impressions.fields",
+        "no impression has `context.years`",
+        f"`price`: 'n/a' is not a number; {len(CLICKS)} so far could not be used",
+    ]:
+        assert remark in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("bounds", "said"),
-    [("min = 2, max = 1", "above `max`"), ("min = 1, mx = 2", "'conversions.where.n.max'")],
-)
-def test_bounds_that_cannot_be_meant_are_refused(decode, bounds, said):
-    with pytest.raises(ValueError, match=said):
-        decode(f"where = {{n = {{{bounds}}}}}", [], Input.CONVERSIONS)
+@pytest.mark.parametrize("settings", ["", 'clicks.fields.ts_ms = "ts_ms"'])
+def test_clicks_with_no_campaign_are_told_of_global_ids_and_then_count(dry_run, settings):
+    clicks = [{name: own for name, own in e.items() if name != "campaign_id"} for e in CLICKS]
+    assert 'join.ids = "global"' in dry_run(settings, IMPRESSIONS, clicks).stdout
+    result = dry_run(settings, IMPRESSIONS, clicks, "--json", "--set", "join.ids=global")
+    assert totals(result) == PLAIN
 
 
-def test_a_value_and_an_order_id_are_mapped(decode):
-    fields = 'fields = {value = "order.total", conversion_id = "order.id"}'
-    orders = [{"id": 7, "total": total} for total in (0, "19.90", None, "free", "inf", -5)]
-    sales = [{"impression_id": 1, "campaign_id": "c", "order": order} for order in orders]
-    found = decode(fields, sales, Input.CONVERSIONS)
-    assert [(each.value, each.conversion_id) for each in found[:3]] == [
-        (0, 7),
-        (19.9, 7),
-        (None, 7),
-    ]
-    assert [each.reason for each in found[3:]] == ["bad_value"] * 3
-    assert [type(each) for each in decode(fields, sales)] == [Click] * 6
+@pytest.mark.parametrize("change", ["2026-03-29T01:00Z", "2026-10-25T01:00Z"])
+def test_local_times_join_across_a_change_of_summer_time(dry_run, change):
+    start = datetime.fromisoformat(change) - timedelta(minutes=90)
 
+    def local(event):
+        moment = start + timedelta(milliseconds=event["ts_ms"] - T0)
+        return event | {"ts_ms": f"{moment.astimezone(ZoneInfo('Europe/Oslo')):%F %T}"}
 
-def test_a_clicks_value_past_any_float_does_not_cost_a_mapped_click(decode):
-    record = b'{"id": 1, "campaign_id": "c", "value": 1e999}'
-    assert [type(each) for each in decode('fields = {impression_id = "id"}', record)] == [Click]
+    events = traffic(seed=2, count=3000, gap_ms=4 * SECOND)
+    result = dry_run(
+        both('timezone = "Europe/Oslo"'), *(map(local, own) for own in events), "--json"
+    )
+    assert totals(result) == naive_totals(*events)

@@ -87,9 +87,12 @@ def test_start_from(load, value, expected):
 
 
 def test_the_docs_give_every_setting_with_its_default(load):
-    text, more = ((ROOT / "docs" / page).read_text() for page in ("settings.md", "security.md"))
-    documented = dict(re.findall(r"^\| `([a-z_.]+)` \| `([^`]+)` \|", text + more, re.MULTILINE))
-    of_each_topic = ".format", ".time_unit", ".timezone", ".decoder"
+    pages = "settings.md", "security.md", "managed-kafka.md", "schema-registry.md"
+    text, *more = ((ROOT / "docs" / page).read_text() for page in pages)
+    documented = dict(
+        re.findall(r"^\| `([a-z_.]+)` \| `([^`]+)` \|", "".join([text, *more]), re.MULTILINE)
+    )
+    of_each_topic = ".format", ".time_unit", ".time_format", ".timezone", ".decoder", ".batch"
     expected = {
         key: str(value) or "none"
         for key, value in defaults().items()

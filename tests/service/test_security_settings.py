@@ -12,6 +12,8 @@ from smcbandit.client import Client, Security
 from smcbandit.service.config.loading import load_settings
 from smcbandit.transport.diagnosis import first_to_answer
 
+OAUTH = {"token_url": "https://sso.example/token", "client_id": "ads", "client_secret": "hunter2"}
+
 
 @pytest.mark.parametrize(
     ("given", "protocol"),
@@ -19,6 +21,8 @@ from smcbandit.transport.diagnosis import first_to_answer
         ({}, "PLAINTEXT"),
         ({"ca_file": "ca.pem"}, "SSL"),
         ({"username": "u", "password": "p"}, "SASL_SSL"),
+        (OAUTH, "SASL_SSL"),
+        ({"aws_region": "eu-west-1"}, "SASL_SSL"),
         ({"username": "u", "password": "p", "protocol": "SASL_PLAINTEXT"}, "SASL_PLAINTEXT"),
     ],
 )
@@ -48,6 +52,16 @@ def test_a_password_goes_in_the_clear_only_on_request(given, protocol):
         ({"username": "u", "password_file": "hunter2"}, "password_file: No such file"),
         ({"ca_file": "absent.pem"}, "ca_file absent.pem: No such file"),
         ({"ca_file": __file__}, "it is not PEM"),
+        (OAUTH | {"token_url": "http://sso.example/token"}, "must start with https"),
+        (OAUTH | {"token_url": "https://a:hunter2@sso.example"}, "takes no user or password"),
+        (OAUTH | {"client_id": ""}, "need security.token_url, security.client_id"),
+        (OAUTH | {"client_secret": "", "client_secret_file": "hunter2"}, "No such file"),
+        (OAUTH | {"mechanism": "PLAIN"}, "OAUTHBEARER goes with"),
+        (OAUTH | {"protocol": "SSL"}, "has no SASL"),
+        (OAUTH | {"username": "u", "password": "hunter2"}, "set only one"),
+        (OAUTH | {"extensions": "a=1;b\1auth=hunter2"}, "name=value pairs"),
+        ({"mechanism": "OAUTHBEARER"}, "goes with one of security.token_url"),
+        ({"token_provider": "no_such_module:token"}, "cannot load security.token_provider"),
     ],
 )
 def test_a_mistake_is_named_at_once_and_shows_no_secret(given, message):
@@ -77,6 +91,7 @@ def test_a_password_file_that_is_not_one_line_of_text_is_refused(saved, tmp_path
     [
         ["--set", "security.password=hunter2"],
         ["--set", "security.password:hunter2"],
+        ["--set", "security.client_secret=hunter2"],
         ["--set", "security.pasword=hunter2"],
         ["--bootstrap", "u:hunter2@kafka:9092"],
         ["--bootstrap", "u:hunter2,more@kafka:9092"],

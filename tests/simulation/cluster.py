@@ -46,7 +46,7 @@ class Port:
 
     def __init__(self, cluster, rng, fault):
         self._cluster, self._rng, self._fault = cluster, rng, fault
-        self.settled, self._generation = False, None
+        self.settled, self.problem, self._generation = False, None, None
         self._positions, self._running = {}, set()
         self._unsent = []
 

@@ -34,7 +34,6 @@ def models(driver):
         (42, "invalid"),
         ({"campaign_id": "c"}, "invalid"),
         (impression("x", ts_ms="today"), "invalid"),
-        (impression("x", propensity=float("nan")), "invalid"),
         (impression("x", ts_ms=float("nan")), "bad_timestamp"),
         (impression("x", ts_ms=-1), "bad_timestamp"),
         (impression("x", arm="a" * 257), "id_too_long"),

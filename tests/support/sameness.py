@@ -8,7 +8,8 @@ from msgspec import Struct
 
 # What a restart is meant to lose: caches, indexes, wiring, and what is found out anew.
 NOT_STORED = {
-    "PartitionTask": "config footprint lifecycle publisher writer counted_when_saved has_new_spec",
+    "PartitionTask": "config footprint readers lifecycle publisher writer counted_when_saved "
+    "has_new_spec",
     "Funnel": "config registry footprint counted untracked_clicks probed swept_ms closed_ms",
     "Cursor": "reader last_stamp_ms is_caught_up is_absent has_read seen end_at_claim",
     "MisplacementRate": "faded_ms",

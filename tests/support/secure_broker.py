@@ -17,7 +17,7 @@ KEY_PASSWORD = "key-s3cret"
 _SECURED = """
 listeners=PLAINTEXT://127.0.0.1:{{port}},CONTROLLER://127.0.0.1:{{controller_port}},{secured}
 advertised.listeners=PLAINTEXT://127.0.0.1:{{port}},{secured}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,{more}
 ssl.keystore.type=PEM
 ssl.keystore.location={folder}/broker.both
 ssl.truststore.type=PEM
@@ -28,6 +28,12 @@ sasl.enabled.mechanisms=SCRAM-SHA-512,SCRAM-SHA-256,PLAIN
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={login}.scram.ScramLoginModule required;
 listener.name.sasl_ssl.plain.sasl.jaas.config={login}.plain.PlainLoginModule required {plain};
+listener.name.oauth.sasl.enabled.mechanisms=OAUTHBEARER
+listener.name.oauth.oauthbearer.sasl.jaas.config={login}.oauthbearer.OAuthBearerLoginModule \\
+  required unsecuredLoginStringClaim_sub="broker";
+listener.name.oauth.oauthbearer.connections.max.reauth.ms=3600000
+listener.name.keys.sasl.enabled.mechanisms=PLAIN
+listener.name.keys.plain.sasl.jaas.config={login}.plain.PlainLoginModule required {plain};
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
 """
@@ -37,6 +43,8 @@ class SecureBroker(NamedTuple):
     plaintext: str
     mutual_tls: str
     sasl: str
+    oauth: str  # it takes unsigned tokens, and hangs up when they expire
+    plain_only: str
     folder: object
 
 
@@ -81,9 +89,13 @@ def secure_broker(folder):
     (folder / "broker.both").write_text(
         (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
     )
-    ports = [free_port() for _ in range(3)]
+    ports = [free_port() for _ in range(5)]
+    names = "SSL", "SASL_SSL", "OAUTH", "KEYS"
     properties = PROPERTIES + _SECURED.format(
-        secured=f"SSL://127.0.0.1:{ports[1]},SASL_SSL://127.0.0.1:{ports[2]}",
+        secured=",".join(
+            f"{k}://127.0.0.1:{port}" for k, port in zip(names, ports[1:], strict=True)
+        ),
+        more="OAUTH:SASL_SSL,KEYS:SASL_SSL",
         folder=folder,
         login="org.apache.kafka.common.security",
         plain=f'user_operator="{PLAIN_PASSWORD}"',

@@ -80,5 +80,5 @@ def _exchange(
     by_input: list[Sequence[object]] = [impressions, clicks, sales_of(clicks)]
     for topic, events in zip(settings.inputs.values(), by_input, strict=False):
         for start in range(0, len(events), _EVENTS_PER_RECORD):
-            value = encode(events[start : start + _EVENTS_PER_RECORD], topic.format)
+            value = encode(events[start : start + _EVENTS_PER_RECORD], settings.format)
             outputs.send(topic.topic, CAMPAIGN.encode(), value)

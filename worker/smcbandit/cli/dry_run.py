@@ -34,7 +34,7 @@ from smcbandit.wire.inputs import Input, unjoined_reasons
 def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records: int) -> None:
     """Check that the worker understands your events.
 
-    The files are JSON Lines, each roughly in time order; no broker is needed.
+    The files are JSON Lines or the output of `kcat -J`, each roughly in time order.
     Without them, it samples the live topics, joining no group and writing nothing.
     """
     if len(files) in (2, 3):
@@ -49,7 +49,7 @@ def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records:
     else:
         found, places, span_ms = sample_topics(settings.connection, settings, records)
         streams = {source: iter(own) for source, own in found.items()}
-        result = count_records(streams, settings.task_config(0, 1))
+        result = count_records(streams, settings, settings.task_config(0, 1))
         if span_ms is not None:
             result.notes.append(
                 f"The sample covers only the last {span_ms / 1000:,.0f} s, so what follows "
@@ -72,7 +72,7 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
         console().print(arms_table(decided))
     else:
         click.echo("No impression was counted.")
-    for line in _join_rates(result):
+    for line in _shares(result):
         say(line)
     for reason, count in result.rejected.items():
         example = result.examples[reason]
@@ -83,7 +83,9 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
         click.echo(plain(note).plain, err=True)
 
 
-def _join_rates(result: DryRun) -> Iterator[str]:
+def _shares(result: DryRun) -> Iterator[str]:
+    for source, count in result.passed_over.items():
+        yield f"{source}.where passed over {count:,} events"
     arms = [arm for own in result.decisions.values() if own for arm in own.arms.values()]
     for source, trial in ((Input.CLICKS, "an impression"), (Input.CONVERSIONS, "a click")):
         joined = sum(getattr(arm, source) for arm in arms)
@@ -92,10 +94,12 @@ def _join_rates(result: DryRun) -> Iterator[str]:
 
 
 def _as_understood(event: Event) -> str:
-    parts = [f"id {event.impression_id!r}", f"campaign {event.campaign_id!r}"]
+    parts = [f"id {event.impression_id!r}"]
+    parts += [f"campaign {event.campaign_id!r}"] * bool(event.campaign_id)
     parts += [f"arm {event.arm_id!r}"] * bool(event.arm_id)
     if event.ts_ms > MIN_TS_MS:
         parts.append(f"at {datetime.fromtimestamp(event.ts_ms / 1000, UTC).isoformat()}")
+    parts += ["in the holdout"] * bool(event.holdout)
     parts += [f"value {event.value:g}"] if event.value is not None and event.value >= 0 else []
     parts += [f"conversion id {event.conversion_id!r}"] * bool(event.conversion_id)
     return ", ".join(parts + [f"context {event.context!r:.200}"] * bool(event.context))
@@ -105,7 +109,8 @@ def _summary(result: DryRun) -> dict[str, object]:
     campaigns = {
         name: {"arms": _arms(own) if own else {}} for name, own in result.decisions.items()
     }
-    return {"campaigns": campaigns, "rejected": result.rejected}
+    passed_over = {"passed_over": result.passed_over} if result.passed_over else {}
+    return {"campaigns": campaigns, "rejected": result.rejected, **passed_over}
 
 
 def _arms(decision: Decision) -> dict[str, object]:

@@ -65,7 +65,11 @@ def open_worker(
     log.info("loading the kernels; the first start after an install compiles them, in about 30 s")
     compile_kernels()
     inputs = GroupReader(
-        connection, settings.group, settings.input_topics, settings.session_timeout
+        connection,
+        settings.group,
+        settings.input_topics,
+        settings.session_timeout,
+        settings.gates(),
     )
     stack.enter_context(closing(inputs))
     outputs = stack.enter_context(closing(Sender(connection)))

@@ -38,7 +38,9 @@ def open_router(
     stack: ExitStack, connection: Connection, settings: Settings, layout: Layout
 ) -> Router:
     topics = list(settings.input_topics.values())
-    sources = SourceReader(connection, settings.router_group, topics, settings.session_timeout)
+    sources = SourceReader(
+        connection, settings.router_group, topics, settings.session_timeout, settings.gates()
+    )
     stack.enter_context(closing(sources))
     sender = stack.enter_context(closing(Sender(connection)))
     router = Router(settings, layout.num_partitions, sources, sender, wall_ms)

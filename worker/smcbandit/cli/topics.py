@@ -3,7 +3,8 @@
 import click
 
 from smcbandit.cli.options import route_option, with_settings
-from smcbandit.service.admin.topics import DEFAULT_PARTITIONS, check_topics, create_topics
+from smcbandit.service.admin.creation import DEFAULT_PARTITIONS, create_topics
+from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 
 
@@ -38,5 +39,7 @@ def create(settings: Settings, partitions: int | None, replicas: int | None) -> 
                 f"created with {made.partitions} partition{'s' * (made.partitions > 1)} and "
                 f"{made.replicas} replica{'s' * (made.replicas > 1)}"
             )
+            if made.refused:
+                outcome += f"; the cluster refused {', '.join(made.refused)}, so its own applies"
         click.echo(f"{topic.topic}: {outcome}")
     check_topics(connection, settings)

@@ -2,6 +2,7 @@
 
 from smcbandit.client.chooser import Choice
 from smcbandit.client.client import Client, Stats
+from smcbandit.transport.connection import Network
 from smcbandit.transport.security import Security
 
-__all__ = ["Choice", "Client", "Security", "Stats"]
+__all__ = ["Choice", "Client", "Network", "Security", "Stats"]

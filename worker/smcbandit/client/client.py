@@ -11,7 +11,7 @@ from smcbandit.client.chooser import Choice, Chooser, Request
 from smcbandit.client.decisions import Decisions
 from smcbandit.client.event_buffer import LARGEST_EVENT, Logged, loggable
 from smcbandit.serving.features import Context
-from smcbandit.transport.connection import Connection
+from smcbandit.transport.connection import Connection, Network
 from smcbandit.transport.security import Security
 from smcbandit.wire.batching import encode_within
 from smcbandit.wire.codec import Format
@@ -46,6 +46,7 @@ class Client:
         bootstrap: str = "localhost:9092",
         *,
         security: Security | None = None,
+        network: Network | None = None,
         format: Format = "msgpack",
         decisions_topic: str = "decisions",
         impressions_topic: str = "impressions",
@@ -63,7 +64,7 @@ class Client:
         self._decisions = Decisions(format)
         self._new_background = partial(
             Background,
-            Connection(bootstrap, security),
+            Connection(bootstrap, security, network or Network()),
             decisions_topic,
             (impressions_topic, clicks_topic, conversions_topic),
             self._decisions,

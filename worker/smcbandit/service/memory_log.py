@@ -93,7 +93,7 @@ class MemoryInputs:
     """The worker's `Inputs`, as the only member of its group."""
 
     def __init__(self, log: MemoryLog, topics: Mapping[Input, str]) -> None:
-        self.settled = False
+        self.settled, self.problem = False, None
         self._log, self._topics = log, topics
         self._positions = dict.fromkeys(topics, 0)
         self._paused = dict.fromkeys(topics, True)

@@ -18,6 +18,10 @@ class Inputs(Protocol):
     def settled(self) -> bool:
         """False from the start of a rebalance until `new_assignment` has told its result."""
 
+    @property
+    def problem(self) -> str | None:
+        """Why some records must wait, though Kafka has them."""
+
     def poll(self, timeout_ms: int) -> list[Batch]: ...
 
     def new_assignment(self) -> set[int] | None:

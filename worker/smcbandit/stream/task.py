@@ -34,8 +34,8 @@ class PartitionTask:
         self._config, self._origin = config, snapshot.origin
         self._footprint = footprint = Footprint(config.budget)
         self._rejections = rejections = Rejections(snapshot.rejected)
-        readers = {source: EventReader(source, config, rejections) for source in config.decoders}
-        self._cursors = {source: Cursor(source, snapshot, own) for source, own in readers.items()}
+        self._readers = {k: EventReader(k, config, rejections) for k in config.decoders}
+        self._cursors = {k: Cursor(k, snapshot, own) for k, own in self._readers.items()}
         self._time = EventTime(self._cursors, snapshot.time, config, rejections)
         self._registry = registry = CampaignRegistry(snapshot, config, footprint, rejections)
         self._lifecycle = CampaignLifecycle(registry, config)
@@ -116,12 +116,8 @@ class PartitionTask:
         self._publisher.republish(campaign_id)
 
     def stats(self) -> TaskStats:
-        counted, gap_in = self._funnel.counted, self._time.gap_in
         return TaskStats(
-            inputs={
-                source: InputStats(own.offset, own.lag, own.lost, counted[source], gap_in(source))
-                for source, own in self._cursors.items()
-            },
+            inputs={source: self._input_stats(source) for source in self._cursors},
             is_caught_up=self._is_caught_up,
             latest_event_ms=self._time.latest_ms,
             learned_through_ms=self._funnel.through_ms,
@@ -191,6 +187,18 @@ class PartitionTask:
     def _holds(self) -> Holds:
         return self._funnel.holds([k for k, own in self._cursors.items() if own.has_many_misplaced])
 
+    def _input_stats(self, source: Input) -> InputStats:
+        cursor, tally = self._cursors[source], self._readers[source].tally
+        return InputStats(
+            cursor.offset,
+            cursor.lag,
+            cursor.lost,
+            self._funnel.counted[source],
+            self._time.gap_in(source),
+            tally.passed_over,
+            tally.unreadable.total(),
+        )
+
     def _advance(self, to_ms: int) -> None:
         self._funnel.advance(to_ms, self._time.trailing_time(Input.CONVERSIONS, to_ms), self._holds)
 
@@ -208,6 +216,7 @@ class PartitionTask:
             self._rejections.take_samples(),
             self._lifecycle.take_notices(),
             self._registry.missing_context.take_notices(wall_ms),
+            [remark for reader in self._readers.values() for remark in reader.take_remarks()],
         )
 
     def _end(self, source: Input) -> None:

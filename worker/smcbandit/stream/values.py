@@ -36,6 +36,7 @@ class TickOutput(NamedTuple):
     rejections: Sequence[RejectionSample] = ()
     notices: Sequence[str] = ()  # of campaigns, for the log
     context_notices: Sequence[str] = ()  # of values that counted as missing
+    mapping_notices: Sequence[str] = ()  # of settings that do not fit the events
 
 
 class DecisionDraft(NamedTuple):
@@ -79,8 +80,10 @@ class InputStats(NamedTuple):
     offset: int  # the next to read
     lag: int | None  # unread records, at the last tick; None if the broker gave no answer
     lost: int  # records that retention took unread
-    counted: int  # events; this and the next are since the task began
+    counted: int  # events; this and the rest are since the task began
     longest_gap: Gap  # between two records' times
+    passed_over: int  # events that `where` left out
+    unreadable: int  # optional fields
 
 
 class JoinStats(NamedTuple):

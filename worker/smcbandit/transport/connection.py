@@ -8,11 +8,15 @@ from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, RetriableError
+from msgspec import Struct
 
 from smcbandit.transport.diagnosis import first_to_answer, why_refused
 from smcbandit.transport.security import Security
+from smcbandit.transport.tokens import NoTokenError
+from smcbandit.wire.durations import Duration
 
 TIMEOUT_MS = 10_000
+_LEAST_REQUEST_BYTES = 600_000  # a batch of events, or a chunk of a checkpoint, must fit
 _RETRY_SECONDS = 0.5
 _FAILOVER_SECONDS = 25
 
@@ -54,10 +58,25 @@ def patiently(ask: Callable[[], T]) -> T:
         time.sleep(_RETRY_SECONDS)
 
 
+class Network(Struct, frozen=True, kw_only=True):
+    """The defaults are within what Event Hubs and cloud load balancers allow."""
+
+    idle_time: Duration = Duration.parse("3m")
+    metadata_age: Duration = Duration.parse("3m")
+    request_bytes: int = 1_040_000
+
+    def __post_init__(self) -> None:
+        if self.idle_time <= TIMEOUT_MS:
+            raise ValueError(f"network.idle_time must be over {TIMEOUT_MS // 1000}s")
+        if self.request_bytes < _LEAST_REQUEST_BYTES:
+            raise ValueError(f"network.request_bytes must be at least {_LEAST_REQUEST_BYTES}")
+
+
 @dataclass(frozen=True)
 class Connection:
     bootstrap: str  # host:port, or several with commas between
     security: Security = field(default_factory=Security)
+    network: Network = field(default_factory=Network)
 
     def admin(self) -> KafkaAdminClient:
         return self._connect(KafkaAdminClient)
@@ -67,6 +86,7 @@ class Connection:
             KafkaProducer,
             allow_auto_create_topics=False,
             linger_ms=5,
+            max_request_size=self.network.request_bytes,
             max_block_ms=TIMEOUT_MS,
             # A producer cannot be closed while it has records, so they must not wait for long.
             delivery_timeout_ms=TIMEOUT_MS + 1000,
@@ -82,8 +102,11 @@ class Connection:
             **{"fetch_max_wait_ms": 100} | config,
         )
 
-    def _connect(self, client: Any, **config: object) -> Any:
+    def _connect(self, client: Any, **config: Any) -> Any:
         security, server = self.security.client_config(), self._find_server()
+        age_ms = self.network.metadata_age
+        config["metadata_max_age_ms"] = min(config.get("metadata_max_age_ms", age_ms), age_ms)
+        self._check_token()
         with asking(f"reach Kafka at {server}"):
             try:
                 return client(
@@ -92,12 +115,21 @@ class Connection:
                     request_timeout_ms=TIMEOUT_MS,
                     client_id="smcbandit",
                     reconnect_backoff_max_ms=2000,
+                    connections_max_idle_ms=self.network.idle_time,
                     **security,
                     **config,
                 )
             except KafkaTimeoutError as error:
-                why = why_refused(self.security)
+                why = why_refused(server, self.security)
                 raise BrokerError(f"cannot reach Kafka at {server}: {why}") from error
+
+    def _check_token(self) -> None:
+        """The Kafka client would say only that it timed out."""
+        try:
+            if self.security.uses_tokens:
+                self.security.tokens().token()
+        except NoTokenError as error:
+            raise BrokerError(*error.args) from None
 
     def _find_server(self) -> str:
         servers = [server.strip() for server in self.bootstrap.split(",")]

@@ -118,7 +118,7 @@ class _Batch(DefaultRecordBatch):  # type: ignore[misc]
         return list(DefaultRecordBatch(_HEADER.pack(*header) + data))
 
     def _empty(self, offset: int, key: bytes) -> Any:
-        return DefaultRecord(0, offset, self.max_timestamp, self.timestamp_type, key, None, [])
+        return DefaultRecord(0, offset, self.max_timestamp, self.timestamp_type, key, b"", [])
 
 
 def _fill(data: bytearray, stream: Any, size: int) -> bool:

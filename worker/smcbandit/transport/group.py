@@ -10,6 +10,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from smcbandit.transport.connection import TIMEOUT_MS, Connection, asking
+from smcbandit.transport.gate import Gate
 from smcbandit.transport.member import LOOK_TIMEOUT_MS, Member
 from smcbandit.transport.offsets import offsets_of_led, position_of
 from smcbandit.wire.inputs import Input, Offsets
@@ -18,11 +19,16 @@ from smcbandit.wire.records import Batch, Progress
 
 class GroupReader(Member):
     def __init__(
-        self, connection: Connection, group: str, topics: Mapping[Input, str], session_ms: int
+        self,
+        connection: Connection,
+        group: str,
+        topics: Mapping[Input, str],
+        session_ms: int,
+        gates: Mapping[str, Gate],
     ) -> None:
         # Only the range assignor keeps partition n of all the topics together.
         pairing = {"partition_assignment_strategy": [RangePartitionAssignor]}
-        super().__init__(connection, group, list(topics.values()), session_ms, **pairing)
+        super().__init__(connection, group, list(topics.values()), session_ms, gates, **pairing)
         self._sources = {topic: source for source, topic in topics.items()}
         self._assigned: set[TopicPartition] = set()
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
@@ -11,6 +11,7 @@ from kafka.structs import MemberState
 
 from smcbandit.transport.connection import TIMEOUT_MS, Connection, asking, failure
 from smcbandit.transport.expansion import bounded_poll
+from smcbandit.transport.gate import Gate, GatedPartitions
 from smcbandit.transport.offsets import PartOffsets, offsets_of_all, offsets_of_led
 from smcbandit.wire.records import Record
 
@@ -46,6 +47,7 @@ class Member:
         group: str,
         topics: Sequence[str],
         session_timeout_ms: int,
+        gates: Mapping[str, Gate],
         **config: object,
     ) -> None:
         self._connection, self._group, self._topics = connection, group, list(topics)
@@ -58,7 +60,7 @@ class Member:
             "session_timeout_ms": session_timeout_ms,
             "heartbeat_interval_ms": min(3000, session_timeout_ms // 3),
         }
-        self._changed = threading.Event()
+        self._changed, self._gated = threading.Event(), GatedPartitions(gates)
         self._broken = False
         self._longest_join_s = (session_timeout_ms + _JOIN_MARGIN_MS) / 1000
         self._joining_since: float | None = None
@@ -69,6 +71,10 @@ class Member:
     @property
     def settled(self) -> bool:
         return self._stable() and not self._changed.is_set()
+
+    @property
+    def problem(self) -> str | None:
+        return self._gated.problem
 
     def partition_counts(self) -> dict[str, int]:
         with asking("count the partitions"):
@@ -93,7 +99,9 @@ class Member:
         except KafkaError as error:
             self._start_anew()  # a consumer that has raised can spin for ever
             raise failure("read events", error) from error
-        return {} if self._changed.is_set() else polled  # they are read again after the seek
+        if self._changed.is_set():
+            return {}  # they are read again after the seek
+        return self._gated.screen(self._consumer, polled)
 
     def _watch_the_join(self) -> None:
         """One that new partitions began, and that outlasted its poll, is never taken up again."""
@@ -115,6 +123,7 @@ class Member:
         if not (self._stable() and self._changed.is_set()):
             return None
         self._changed.clear()
+        self._gated.reset()
         assigned: set[TopicPartition] = self._consumer.assignment()
         self._consumer.pause(*assigned)
         return assigned
@@ -145,7 +154,7 @@ class Member:
 
     def _set_paused(self, part: TopicPartition, paused: bool) -> None:
         if self.settled:
-            (self._consumer.pause if paused else self._consumer.resume)(part)
+            self._gated.set_paused(self._consumer, part, paused)
 
     def _stable(self) -> bool:
         return not self._broken and self._consumer.group_metadata().state == MemberState.STABLE

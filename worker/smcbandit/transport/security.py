@@ -1,63 +1,71 @@
 """How every connection to Kafka is encrypted and authenticated. See docs/security.md."""
 
 import os
+import re
 import ssl
+import time
 from collections.abc import Mapping
-from pathlib import Path
+from functools import cache
 from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from smcbandit.transport.secrets import Credentials, expanded
+from smcbandit.transport.tokens import (
+    Tokens,
+    TokenSource,
+    by_aws_iam,
+    by_client_credentials,
+    check_token_url,
+)
 from smcbandit.wire import strict
+from smcbandit.wire.hooks import load_hook
 
-SECRETS = ("password", "key_password")
-_LONGEST_PATH = 255  # a longer one is more likely a key in base64, which no error may show
 _PREFIX = "SMCBANDIT_SECURITY_"
+_TOKEN_SOURCES = "token_url", "token_provider", "aws_region"
+_EXTENSION = re.compile(r"\s*([A-Za-z]+)=([ -~]+?)\s*")
 
 Protocol = Literal["auto", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
-Mechanism = Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"]
+Mechanism = Literal["auto", "SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "OAUTHBEARER"]
+CertificateRules = Literal["default", "relaxed"]
 
 
-class Security(Struct, frozen=True, kw_only=True):
-    """With no arguments, plaintext. A certificate or a username turns TLS on."""
+class Security(Credentials, frozen=True, kw_only=True):
+    """With no arguments, plaintext. A certificate, a username or a token turns TLS on."""
+
+    section = "security"
 
     protocol: Protocol = "auto"
-    ca_file: str = ""
-    cert_file: str = ""
-    key_file: str = ""
     key_password: str = ""
     key_password_file: str = ""
-    mechanism: Mechanism = "SCRAM-SHA-512"
-    username: str = ""
-    password: str = ""
-    password_file: str = ""
+    certificate_rules: CertificateRules = "default"
+    mechanism: Mechanism = "auto"
+    token_url: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    client_secret_file: str = ""
+    scope: str = ""
+    audience: str = ""
+    token_provider: str = ""
+    aws_region: str = ""
+    extensions: str = ""
 
     def __post_init__(self) -> None:
         # Built in Python, a struct checks nothing, and a mistyped protocol must not mean plaintext.
-        strict.convert(
-            {"protocol": self.protocol, "mechanism": self.mechanism}, _Names, "security."
-        )
-        self._check_files()
-        has_password = bool(self.password or self.password_file)
-        if self.username and not has_password:
-            raise ValueError(f"set {_PREFIX}PASSWORD or security.password_file, for the username")
-        if (has_password or self.uses_sasl) and not self.username:
-            raise ValueError("SASL needs security.username")
-        if self.username and not self.uses_sasl:
-            raise ValueError(f"security.protocol {self.protocol} has no SASL, so takes no username")
+        strict.convert({k: getattr(self, k) for k in _Names.__struct_fields__}, _Names, "security.")
+        super().__post_init__()
+        self._check_password()
+        self._check_tokens()
+        if (self.username or self.uses_tokens) and not self.uses_sasl:
+            raise ValueError(
+                f"security.protocol {self.protocol} has no SASL, so takes no username or token"
+            )
         if (self.ca_file or self.cert_file) and not self.uses_tls:
             raise ValueError(
                 f"security.protocol {self.protocol} has no TLS, so takes no certificate"
             )
         if (self.key_file or self.key_password or self.key_password_file) and not self.cert_file:
             raise ValueError("a key needs its certificate: set security.cert_file")
-
-    def __repr__(self) -> str:
-        return f"Security({', '.join(f'{name}={value!r}' for name, value in self.__rich_repr__())})"
-
-    def __rich_repr__(self) -> list[tuple[str, Any]]:
-        values = ((name, getattr(self, name)) for name in self.__struct_fields__)
-        return [(name, "***" if "password" in name else value) for name, value in values if value]
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
@@ -73,13 +81,18 @@ class Security(Struct, frozen=True, kw_only=True):
     def protocol_in_use(self) -> str:
         if self.protocol != "auto":
             return self.protocol
-        return (
-            "SASL_SSL"
-            if self.username
-            else "SSL"
-            if self.ca_file or self.cert_file
-            else "PLAINTEXT"
-        )
+        if self.username or self.uses_tokens:
+            return "SASL_SSL"
+        return "SSL" if self.ca_file or self.cert_file else "PLAINTEXT"
+
+    @property
+    def mechanism_in_use(self) -> str:
+        usual = "OAUTHBEARER" if self.uses_tokens else "SCRAM-SHA-512"
+        return usual if self.mechanism == "auto" else self.mechanism
+
+    @property
+    def uses_tokens(self) -> bool:
+        return any(getattr(self, name) for name in _TOKEN_SOURCES)
 
     @property
     def uses_tls(self) -> bool:
@@ -95,21 +108,32 @@ class Security(Struct, frozen=True, kw_only=True):
         if self.uses_tls:
             config["ssl_context"] = self.tls_context()
         if self.uses_sasl:
-            config["sasl_mechanism"], config["sasl_plain_username"] = self.mechanism, self.username
+            config["sasl_mechanism"] = self.mechanism_in_use
+        if self.uses_tokens:
+            config["sasl_oauth_token_provider"] = self.tokens()
+        elif self.uses_sasl:
+            config["sasl_plain_username"] = self.username
             config["sasl_plain_password"] = self._secret("password")
         return config
+
+    @cache  # noqa: B019 - all of a process's connections are to share one token
+    def tokens(self) -> Tokens:
+        """Raises ValueError."""
+        return Tokens(self._token_source(), self._extensions(), time.time)
 
     def tls_context(self) -> ssl.SSLContext:
         """It checks the broker's certificate and name. No setting turns that off."""
         try:
-            context = ssl.create_default_context(cafile=_path(self.ca_file))
+            context = ssl.create_default_context(cafile=expanded(self.ca_file))
         except OSError as error:
             raise _unusable(f"ca_file {self.ca_file}", error, "it is not PEM") from None
-        if certificate := _path(self.cert_file):
+        if self.certificate_rules == "relaxed":
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if certificate := expanded(self.cert_file):
             password = self._secret("key_password")
             try:
                 # With no function for it, OpenSSL would ask for a password on the terminal.
-                context.load_cert_chain(certificate, _path(self.key_file), lambda: password)
+                context.load_cert_chain(certificate, expanded(self.key_file), lambda: password)
             except OSError as error:
                 why = (
                     "the key is not in it or in security.key_file, is another certificate's, "
@@ -118,36 +142,54 @@ class Security(Struct, frozen=True, kw_only=True):
                 raise _unusable(f"cert_file {self.cert_file} with its key", error, why) from None
         return context
 
-    def _check_files(self) -> None:
-        for name in SECRETS:
-            if getattr(self, name) and getattr(self, f"{name}_file"):
-                raise ValueError(f"set security.{name} or security.{name}_file, not both")
-        for name in ("ca_file", "cert_file", "key_file"):
-            if "-----" in getattr(self, name) or len(getattr(self, name)) > _LONGEST_PATH:
-                raise ValueError(f"security.{name} takes a file's path, and not its contents")
+    def _check_password(self) -> None:
+        has_password = bool(self.password or self.password_file)
+        if self.username and not has_password:
+            raise ValueError(f"set {_PREFIX}PASSWORD or security.password_file, for the username")
+        if (has_password or (self.uses_sasl and not self.uses_tokens)) and not self.username:
+            raise ValueError("SASL needs security.username, or for OAuth, security.token_url")
 
-    def _secret(self, name: str) -> str:
-        if not (file := _path(getattr(self, f"{name}_file"))):
-            return str(getattr(self, name))
-        # The path is not shown, since people put the password itself here by mistake.
-        try:
-            lines = Path(file).read_text(encoding="utf-8-sig").strip("\r\n").split("\n")
-        except OSError as error:
-            raise _unusable(f"{name}_file", error, "") from None
-        except UnicodeDecodeError:
-            raise ValueError(f"security.{name}_file is not UTF-8 text; save it as UTF-8") from None
-        if len(lines) > 1 or not lines[0]:
-            raise ValueError(f"security.{name}_file must hold one line, with the password alone")
-        return lines[0]
+    def _check_tokens(self) -> None:
+        ways = [f"security.{name}" for name in ("username", *_TOKEN_SOURCES) if getattr(self, name)]
+        if len(ways) > 1:
+            raise ValueError(f"{' and '.join(ways)} are different ways to sign in: set only one")
+        if self.uses_tokens != (self.mechanism_in_use == "OAUTHBEARER"):
+            sources = ", ".join(f"security.{name}" for name in _TOKEN_SOURCES)
+            raise ValueError(f"security.mechanism OAUTHBEARER goes with one of {sources}")
+        client = self.token_url, self.client_id, self.client_secret or self.client_secret_file
+        if any([*client, self.scope, self.audience]) and not all(client):
+            raise ValueError(
+                "OAuth's client credentials need security.token_url, security.client_id, and "
+                f"{_PREFIX}CLIENT_SECRET or security.client_secret_file"
+            )
+        if self.token_url:
+            check_token_url(self.token_url)
+        self._extensions()
+
+    def _extensions(self) -> dict[str, str]:
+        pairs = [_EXTENSION.fullmatch(each) for each in self.extensions.split(",") if each]
+        if not all(pairs):
+            raise ValueError("security.extensions takes name=value pairs, with commas between")
+        return {pair[1]: pair[2] for pair in pairs if pair}
+
+    def _token_source(self) -> TokenSource:
+        if self.token_provider:
+            return load_hook("security.token_provider", self.token_provider)
+        if self.aws_region:
+            return by_aws_iam(self.aws_region)
+        self._secret("client_secret")  # a file that cannot be used is an error now
+        form = {name: value for name in ("scope", "audience") if (value := getattr(self, name))}
+        tls = self.tls_context()
+        tls.load_default_certs()  # the brokers' authority need not be the identity provider's
+        return lambda: by_client_credentials(
+            self.token_url, self.client_id, self._secret("client_secret"), form, tls
+        )
 
 
 class _Names(Struct):
     protocol: Protocol
     mechanism: Mechanism
-
-
-def _path(text: str) -> str | None:
-    return str(Path(text).expanduser()) if text else None
+    certificate_rules: CertificateRules
 
 
 def _unusable(what: str, error: OSError, if_unreadable: str) -> ValueError:

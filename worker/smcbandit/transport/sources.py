@@ -9,6 +9,7 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import KafkaError, NoError
 
 from smcbandit.transport.connection import Connection, asking
+from smcbandit.transport.gate import Gate
 from smcbandit.transport.member import LOOK_TIMEOUT_MS, Member
 from smcbandit.transport.offsets import position_of
 from smcbandit.wire.records import Record
@@ -23,7 +24,12 @@ class Commit(NamedTuple):
 
 class SourceReader(Member):
     def __init__(
-        self, connection: Connection, group: str, topics: Sequence[str], session_timeout_ms: int
+        self,
+        connection: Connection,
+        group: str,
+        topics: Sequence[str],
+        session_timeout_ms: int,
+        gates: Mapping[str, Gate],
     ) -> None:
         self._admin: KafkaAdminClient | None = None
         self._counts_when_assigned: dict[str, int] = {}
@@ -32,6 +38,7 @@ class SourceReader(Member):
             group,
             list(dict.fromkeys(topics)),
             session_timeout_ms,
+            gates,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             fetch_max_wait_ms=20,  # each round has several requests that wait behind a fetch
         )

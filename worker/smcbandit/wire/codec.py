@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Literal, Protocol, TypeVar, cast
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast, get_type_hints
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -19,15 +19,24 @@ from smcbandit.wire.events import (
     as_context,
     checked_value,
 )
+from smcbandit.wire.inputs import input_of
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.rejections import Reason, Refusal
+from smcbandit.wire.scalars import as_boolean
+from smcbandit.wire.tally import Tally
 
 Format = Literal["msgpack", "json"]
 E = TypeVar("E", Impression, Click, Conversion)
 T = TypeVar("T")
 
+FRAME_BYTES = 5  # a Schema Registry's: a zero, and then the schema's id
+
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
+
+
+class SchemaUnavailableError(OSError):
+    """The record may be good, so it must not be rejected."""
 
 
 def encode(message: object, wire_format: Format) -> bytes:
@@ -65,27 +74,50 @@ def _without_non_finite(text: bytes) -> bytes:
     return _STRING_OR_NON_FINITE.sub(lambda found: found[1] or b"[]", text)
 
 
+def schema_id_of(value: bytes) -> int | None:
+    is_framed = len(value) >= FRAME_BYTES and not value[0]
+    return int.from_bytes(value[1:FRAME_BYTES]) if is_framed else None
+
+
+def in_another_format(value: bytes, wire_format: str, section: str) -> Refusal | None:
+    """For a record that could not be read."""
+    if wire_format != "schema_registry" and (schema_id := schema_id_of(value)) is not None:
+        cure = f'set {section}.format = "schema_registry", and schema_registry.url'
+        return Refusal(Reason.UNDECODABLE, f"it names Schema Registry id {schema_id}: {cure}")
+    if wire_format != "json" and value.startswith((b"{", b"[")):
+        return Refusal(Reason.UNDECODABLE, f'it looks like JSON: set {section}.format = "json"')
+    return None
+
+
 class Decoder(Protocol):
+    @property
+    def tally(self) -> Tally: ...
+
     def decode(self, value: bytes | None) -> Sequence[Message | Refusal]: ...
 
 
-def with_value(event: E, given: object) -> E | Refusal:
+def with_value(event: E, given: object, tally: Tally) -> E | Refusal:
     """A click is kept whatever it has there, since that matters only under some goals."""
     try:
         return replace(event, value=checked_value(given))
     except ValueError as error:
         if isinstance(event, Click):
+            tally.note_unreadable("clicks.fields.value", str(error))
             return replace(event, value=BAD_VALUE)
         return Refusal(Reason.BAD_VALUE, str(error))
 
 
 def _leaving_raw(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:
-    """With its context or its value unread, so that a fault there can be told from any other."""
-    name = "context" if kind is Impression else "value"
-    fields = [(name, msgspec.Raw, msgspec.Raw())]
+    """With its optional fields unread, so that a fault there can be told from any other."""
+    names = ["context", *_DETAILS] if kind is Impression else ["value"]
+    fields = [(name, msgspec.Raw, msgspec.Raw()) for name in names]
     return msgspec.defstruct(kind.__name__, fields, bases=(kind,), gc=False)
 
 
+_DETAILS = {
+    name: get_type_hints(Impression, include_extras=True)[name]
+    for name in ("propensity", "decision_id", "holdout")
+}
 _RAW = {kind: _leaving_raw(kind) for kind in (Impression, Click, Conversion)}
 
 
@@ -93,6 +125,7 @@ class EventDecoder(Generic[E]):
     """Reads a record of one event or an array of them. It never raises on bad input."""
 
     def __init__(self, kind: type[E], wire_format: Format, limits: Limits) -> None:
+        self.tally = Tally()
         self._kind: Any = kind
         self._format = wire_format
         self._limits = limits
@@ -119,9 +152,8 @@ class EventDecoder(Generic[E]):
         try:
             items = self._array.decode(value)
         except _UNREADABLE:
-            if self._format == "msgpack" and value.startswith((b"{", b"[")):
-                return [Refusal(Reason.UNDECODABLE, 'it looks like JSON: set format = "json"')]
-            return [self._one(value)]
+            misread = in_another_format(value, self._format, input_of(self._kind))
+            return [misread or self._one(value)]
         if len(items) > self._limits.events_per_record:
             return [too_many(len(items))]
         return [self._one(item) for item in items]
@@ -133,11 +165,22 @@ class EventDecoder(Generic[E]):
             return Refusal(Reason.INVALID, f"read as {self._format}: {error}")
         except _UNREADABLE as error:
             return Refusal(Reason.UNDECODABLE, f"not {self._format}: {error}")
+        fields = asdict(event)
         if isinstance(event, Impression):
-            context = _salvage_context(cast(msgspec.Raw, event.context), self._format)
-            return cast(E, self._kind(**asdict(event) | {"context": context}))
-        given = _read(event.value, Any, self._format) if event.value else None
-        return cast("E | Refusal", with_value(self._kind(**asdict(event)), given))
+            fields["context"] = _salvage_context(fields["context"], self._format)
+            fields |= {name: self._detail(name, fields[name]) for name in _DETAILS}
+            return cast(E, self._kind(**fields))
+        given = _read(fields["value"], Any, self._format) if fields["value"] else None
+        return cast("E | Refusal", with_value(self._kind(**fields), given, self.tally))
+
+    def _detail(self, name: str, raw: msgspec.Raw) -> object:
+        if not raw or (given := _read(raw, _DETAILS[name], self._format)) is not UNUSABLE:
+            return given if raw else None
+        given = _read(raw, Any, self._format)
+        if name == "holdout" and (truth := as_boolean(given)) is not None:
+            return truth
+        self.tally.note_unreadable(f"`{name}` in docs/messages.md", f"`{name}` is {given!r:.40}")
+        return None
 
 
 def _read(value: msgspec.Raw, kind: Any, wire_format: Format) -> Any:

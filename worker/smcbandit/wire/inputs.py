@@ -62,6 +62,10 @@ OUTCOME_KINDS = {
 Offsets = dict[Input, int]  # of one partition
 
 
+def input_of(message: type) -> Input:
+    return next(source for source, kind in INPUT_KINDS.items() if kind.message is message)
+
+
 def no_campaign_id(source: Input, problem: str = "it has no `campaign_id`") -> Refusal:
     """For an outcome."""
     cure = 'or, if impression ids are unique across campaigns, join.ids = "global"'

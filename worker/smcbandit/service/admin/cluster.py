@@ -17,7 +17,7 @@ class TopicInfo(NamedTuple):
     topic_id: str
     partitions: int
     replicas: int
-    cleanup: str
+    cleanup: str | None  # None if the service does not show it
     segment_ms: int  # how long the open segment can stay open
     led: list[int]  # the partitions that have a leader
 
@@ -45,7 +45,7 @@ def _describe_once(connection: Connection, settings: Settings) -> Cluster:
         found = [topic for topic in described if topic["partitions"]]
         resources = [ConfigResource("topic", topic["name"], _CONFIGS) for topic in found]
         configs = admin.describe_configs(resources, config_filter="all").get("topic", {})
-    topics = {sections[each["name"]]: _info(each, configs[each["name"]]) for each in found}
+    topics = {sections[each["name"]]: _info(each, configs.get(each["name"], {})) for each in found}
     return Cluster(str(cluster["cluster_id"]), len(cluster["brokers"]), topics)
 
 
@@ -55,7 +55,7 @@ def _info(topic: Mapping[str, Any], configs: Mapping[str, Any]) -> TopicInfo:
         topic_id=str(topic.get("topic_id")),
         partitions=len(topic["partitions"]),
         replicas=min(len(each["replica_nodes"]) for each in topic["partitions"]),
-        cleanup=cleanup or "not readable",
+        cleanup=cleanup or None,
         segment_ms=min((int(each) for each in limits_ms if each), default=0),
         led=sorted(
             each["partition_index"] for each in topic["partitions"] if each["leader_id"] >= 0

@@ -1,6 +1,7 @@
 """Looks at the newest records of the event topics, so that a wrong setup fails at start."""
 
 import heapq
+import logging
 from collections import Counter
 
 from smcbandit.service.config.settings import Settings
@@ -9,8 +10,8 @@ from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.transport.scan import sample
+from smcbandit.wire.codec import SchemaUnavailableError
 from smcbandit.wire.inputs import Input
-from smcbandit.wire.mapping import MappedDecoder
 from smcbandit.wire.rejections import Reason
 
 ROUTING = "Or leave the topics as they are, and add --route: see docs/existing-topics.md"
@@ -18,6 +19,8 @@ ROUTING = "Or leave the topics as they are, and add --route: see docs/existing-t
 _SAMPLED_RECORDS = 200
 _NEARLY_ALL = 0.9
 _FEWEST_REFUSED = 10  # under the plain contract, fewer may be a stray producer's
+
+log = logging.getLogger(__name__)
 
 
 def check_input(
@@ -30,16 +33,20 @@ def check_input(
     rejections, config = Rejections(), settings.task_config(0, 1)
     reader, placed, events = EventReader(source, config, rejections), [], 0
     for partition, record in newest:
-        read = reader.read([record], None)
+        try:
+            read = reader.read([record], None)
+        except SchemaUnavailableError as error:
+            log.warning("%s; so topic %r is not checked, and will wait", error, topic.topic)
+            return []
         placed += [(read.labels[code].campaign_id, partition) for code in read.codes[:1]]
         events += len(read)
 
     problems = _unreadable(settings, source, rejections, events, len(newest))
-    decoder = config.decoders[source]
-    if isinstance(decoder, MappedDecoder) and (
-        why := decoder.explain_filter([r.value for _, r in newest])
-    ):
-        problems.append(f"in topic {topic.topic!r}, {why}")
+    for setting, remark in reader.tally.remarks().items():
+        if setting.startswith(f"{source}.where."):
+            problems.append(f"in topic {topic.topic!r}, {remark}")
+        elif setting != f"{source}.where":  # a mixed topic may have few of this kind
+            log.warning("in the newest records of topic %r, %s", topic.topic, remark)
     return problems + (_misplaced(topic.topic, placed, partitions) if partitions else [])
 
 
@@ -48,7 +55,7 @@ def mend(reason: Reason, detail: str, source: Input) -> str | None:
     section = source.value
     if reason is Reason.INVALID and "missing required field" in detail:
         return f"set {section}.fields.{detail.rsplit('`')[-2]} to the path of your own field"
-    if f"{section}." in detail or "limits." in detail or "set format" in detail:
+    if f"{section}." in detail or "limits." in detail:
         return None
     return {
         Reason.UNDECODABLE: f"set {section}.format, or {section}.decoder",
@@ -59,7 +66,7 @@ def mend(reason: Reason, detail: str, source: Input) -> str | None:
         Reason.LATE_CLICK: "raise join.lateness",
         Reason.DUPLICATE_IMPRESSION: "none if re-sent; else see impressions.fields.impression_id",
         Reason.DUPLICATE_CLICK: "harmless if re-sent or clicked twice; if not, check clicks.where",
-        Reason.ORPHAN_CLICK: "check that clicks.fields gives the impression's own id and campaign",
+        Reason.ORPHAN_CLICK: "check that clicks.fields gives the impression's own ids",
         Reason.CLICK_OUTSIDE_WINDOW: "raise join.window or join.early_click",
         Reason.BAD_VALUE: f"set {section}.fields.value, or leave refunds out by {section}.where",
         Reason.LATE_CONVERSION: "raise join.conversion_outage",

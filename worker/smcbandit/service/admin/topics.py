@@ -1,9 +1,8 @@
-"""Creates the topics that are missing, and checks the rest. It never alters one that exists."""
+"""Checks that the topics are as the workers need them."""
 
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from typing import NamedTuple
 
 from smcbandit.service.admin.cluster import Cluster, TopicInfo, describe
 from smcbandit.service.admin.input_checks import ROUTING, check_input
@@ -12,64 +11,13 @@ from smcbandit.service.storage.origin import CARRY_OVER, Layout
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.transport.connection import Connection, asking, patiently
 from smcbandit.transport.sender import Sender
-from smcbandit.wire.durations import DAY_MS
 from smcbandit.wire.strict import listing
 
-DEFAULT_PARTITIONS = 6
-_COMPACTED = ("decisions", "campaigns", "state")
-# The open segment is never compacted, so it must close often.
-_COMPACT = {"cleanup.policy": "compact", "segment.ms": "600000"}
+COMPACTED = ("decisions", "campaigns", "state")
+SEGMENT_MS = "600000"  # the open segment is never compacted, so it must close often
 _LONGEST_SEGMENT_MS = 3_600_000
-# A worker that has been down must still find the deletions, as long as it finds the events.
-_KEEP_DELETIONS = {"min.compaction.lag.ms": str(7 * DAY_MS), "delete.retention.ms": str(7 * DAY_MS)}
-_MOST_REPLICAS = 3
 
 log = logging.getLogger(__name__)
-
-
-class Created(NamedTuple):
-    partitions: int
-    replicas: int
-
-
-def create_topics(
-    connection: Connection, settings: Settings, partitions: int | None, replicas: int | None
-) -> dict[str, Created]:
-    """Returns the topics made. By default their partition counts match those that exist."""
-    _, brokers, existing = describe(connection, settings)
-    present = {
-        section: existing[section].partitions
-        for section in _sharded(settings)
-        if section in existing
-    }
-    for section, count in present.items():
-        if (partitions := partitions or count) != count:
-            raise ValueError(
-                f"topic {settings.topics[section].topic!r} has {count} partitions, not {partitions}"
-                f"; {_names(settings)} need the same number, so nothing was created. {ROUTING}"
-            )
-    shards, replicas = partitions or DEFAULT_PARTITIONS, replicas or min(_MOST_REPLICAS, brokers)
-    created, requests = {}, {}
-    for section, topic in settings.topics.items():
-        if section not in existing:
-            count = shards if section in (*_sharded(settings), "decisions") else 1
-            created[topic.topic] = Created(count, replicas)
-            requests[topic.topic] = {
-                "num_partitions": count,
-                "replication_factor": replicas,
-                "configs": _configs_for(section, replicas),
-            }
-    if requests:
-        with closing(connection.admin()) as admin, asking("create topics"):
-            admin.create_topics(requests, wait_for_metadata=True)
-    return created
-
-
-def _configs_for(section: str, replicas: int) -> dict[str, str]:
-    configs = _COMPACT if section in _COMPACTED else {"cleanup.policy": "delete"}
-    # Two copies of every write, wherever that still leaves one broker free to fail.
-    configs = configs | {"min.insync.replicas": "2" if replicas > 2 else "1"}
-    return configs | _KEEP_DELETIONS if section == "campaigns" else configs
 
 
 def check_topics(connection: Connection, settings: Settings, sample: bool = True) -> Layout:
@@ -102,10 +50,11 @@ def identify(connection: Connection, settings: Settings) -> dict[str, str]:
 
 
 def _identity(cluster: Cluster, settings: Settings) -> dict[str, str]:
-    sections = [section for section in settings.inputs if section in cluster.topics]
-    return {"cluster id": cluster.cluster_id} | {
-        f"{each} topic id": cluster.topics[each].topic_id for each in sections
-    }
+    identity = {"cluster id": cluster.cluster_id}
+    for source, topic in settings.inputs.items():
+        if info := cluster.topics.get(source):
+            identity |= {f"{source} topic id": info.topic_id, f"{source} topic": topic.topic}
+    return identity
 
 
 def count_partitions(connection: Connection, settings: Settings, section: str) -> int:
@@ -129,12 +78,16 @@ def _risks(settings: Settings, existing: Mapping[str, TopicInfo]) -> Iterator[st
             f"these topics are unreplicated, so one broker's failure stops or loses them: "
             f"{listing(single, most=len(single))}; add replicas with kafka-reassign-partitions.sh"
         )
+    if hidden := [name for name, info in named.items() if info.cleanup is None]:
+        yield (
+            f"the cleanup.policy of {listing(hidden, most=len(hidden))} cannot be read; check that "
+            "it is as docs/operations.md says, or what was learned may be lost"
+        )
     for name, info in named.items():
         if info.cleanup == "compact" and info.segment_ms > _LONGEST_SEGMENT_MS:
             yield (
                 f"topic {name!r} has segments too long to compact, so it grows, and is slow to "
-                "read at each start: "
-                + _alter(settings, name, "segment.ms", _COMPACT["segment.ms"])
+                "read at each start: " + _alter(settings, name, "segment.ms", SEGMENT_MS)
             )
 
 
@@ -145,14 +98,9 @@ def _alter(settings: Settings, topic: str, key: str, value: str) -> str:
     )
 
 
-def _sharded(settings: Settings) -> list[str]:
+def sharded(settings: Settings) -> list[str]:
     """The sections whose topics need equal partition counts."""
     return [*settings.inputs, "state"]
-
-
-def _names(settings: Settings) -> str:
-    *others, last = (repr(settings.topics[section].topic) for section in _sharded(settings))
-    return f"{', '.join(others)} and {last}"
 
 
 def _missing(settings: Settings, existing: Mapping[str, TopicInfo], is_routed: bool) -> list[str]:
@@ -167,9 +115,7 @@ def _missing(settings: Settings, existing: Mapping[str, TopicInfo], is_routed: b
 
 def _unequal(settings: Settings, existing: Mapping[str, TopicInfo], is_routed: bool) -> list[str]:
     counts = {
-        settings.topics[s].topic: existing[s].partitions
-        for s in _sharded(settings)
-        if s in existing
+        settings.topics[s].topic: existing[s].partitions for s in sharded(settings) if s in existing
     }
     if len(set(counts.values())) <= 1:
         return []
@@ -187,9 +133,9 @@ def _wrong_cleanup(settings: Settings, existing: Mapping[str, TopicInfo]) -> lis
     for section, info in existing.items():
         name = settings.topics[section].topic
         needed, harm = "delete", "compaction keeps one record for each key"
-        if section in _COMPACTED:
+        if section in COMPACTED:
             needed, harm = "compact", "the last record for each key must never age out"
-        if info.cleanup != needed:
+        if info.cleanup not in (needed, None):
             problems.append(
                 f"topic {name!r} has cleanup.policy={info.cleanup}, but {harm}: "
                 + _alter(settings, name, "cleanup.policy", needed)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from smcbandit.checkpoint.format3 import Campaign, Snapshot
 from smcbandit.service.config.settings import Settings
-from smcbandit.service.storage.origin import CheckpointError, Layout
+from smcbandit.service.storage.origin import CheckpointError, Layout, difference
 from smcbandit.stream.task import PartitionTask
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.wire.inputs import Offsets
@@ -42,8 +42,12 @@ def offsets_read(export: Snapshot) -> list[dict[str, int]]:
 
 def same_topics(export: Snapshot, identity: Mapping[str, str]) -> dict[str, bool]:
     """For each of the export's inputs."""
-    keys = {source: ("cluster id", f"{source} topic id") for source in offsets_read(export)[0]}
-    return {k: all(export.origin.get(n) == identity.get(n) for n in own) for k, own in keys.items()}
+
+    def is_same(source: str) -> bool:
+        keys = "cluster id", f"{source} topic id", f"{source} topic"
+        return not difference(export.origin, {key: identity.get(key, "") for key in keys})
+
+    return {source: is_same(source) for source in offsets_read(export)[0]}
 
 
 def check_routing(export: Snapshot, layout: Layout, is_routed: bool) -> None:

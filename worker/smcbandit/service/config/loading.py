@@ -11,12 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from smcbandit.service.config.settings import Settings
-from smcbandit.transport.security import SECRETS
+from smcbandit.transport.secrets import SECRETS
 from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.layers import overlay
-from smcbandit.wire.mapping import Bounds
+from smcbandit.wire.mapping.conditions import Bounds
 from smcbandit.wire.spec import Spec, parse_spec
 
 PREFIX = "SMCBANDIT_"
@@ -43,7 +43,7 @@ def load_settings(
     """Raises a ValueError that names the key at fault."""
     data = read_table(file) if file else {}
     known = defaults()
-    _refuse_secrets({*flags, *(f"security.{name}" for name in _table(data, "security"))})
+    _refuse_secrets({*flags, *(f"{own}.{name}" for own in SECRETS for name in _table(data, own))})
     for key, text in (_from_environment(environment) | dict(flags)).items():
         if key.startswith(("default_spec", "specs.")) or key.split(".")[1:2] in (
             ["fields"],
@@ -77,16 +77,18 @@ def read_table(file: Path) -> dict[str, Any]:
 
 def _refuse_secrets(keys: set[str]) -> None:
     """Others can see a command line, and settings files get committed."""
-    for name in SECRETS:
-        if f"security.{name}" in keys:
-            raise ValueError(
-                f"give `security.{name}` in the variable {PREFIX}SECURITY_{name.upper()}, or in a "
-                f"file that `security.{name}_file` names"
-            )
+    for key in keys & {f"{own}.{name}" for own, names in SECRETS.items() for name in names}:
+        raise ValueError(
+            f"give `{key}` in the variable {_variable(key)}, or in a file that `{key}_file` names"
+        )
+
+
+def _variable(key: str) -> str:
+    return PREFIX + key.upper().replace(".", "_")
 
 
 def _from_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    keys = {PREFIX + key.upper().replace(".", "_"): key for key in defaults()}
+    keys = {_variable(key): key for key in defaults()}
     for name in environment:
         rest = name.removeprefix(PREFIX)
         if rest != name and name not in keys and not _NOT_SETTINGS.fullmatch(rest):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -10,17 +9,24 @@ from msgspec.structs import replace
 
 from smcbandit.catalogue import Catalogue
 from smcbandit.service.config.memory_limit import memory_limit
+from smcbandit.service.schema_registry.access import RegistryAccess
+from smcbandit.service.schema_registry.cache import schemas_at
 from smcbandit.stream.config import JoinSettings, PublishSettings, TaskConfig
 from smcbandit.stream.memory import MemoryBudget
-from smcbandit.transport.connection import Connection
+from smcbandit.transport.connection import Connection, Network
+from smcbandit.transport.gate import Gate
 from smcbandit.transport.partitioning import home_partition
 from smcbandit.transport.security import Security
 from smcbandit.wire.codec import Decoder, EventDecoder, Format, parser
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.events import MAX_TS_MS
+from smcbandit.wire.hooks import load_hook
 from smcbandit.wire.inputs import INPUT_KINDS, Input
 from smcbandit.wire.limits import Limits, Positive
-from smcbandit.wire.mapping import FieldMapping, Fields, MappedDecoder, TimeUnit, Wanted
+from smcbandit.wire.mapping.conditions import Wanted
+from smcbandit.wire.mapping.decoder import MappedDecoder
+from smcbandit.wire.mapping.fields import FieldMapping, Fields, Paths
+from smcbandit.wire.mapping.times import TimeReader, TimeUnit
 from smcbandit.wire.moments import check_timezone
 from smcbandit.wire.spec import Spec
 
@@ -33,9 +39,12 @@ class Topic(Struct, frozen=True):
 
 
 class EventTopic(Topic, frozen=True):
+    format: Literal[Format, "schema_registry"] = "msgpack"  # type: ignore[assignment]
     fields: Fields = Fields()
     where: dict[str, Wanted] = {}
+    batch: Paths = ""
     time_unit: TimeUnit = "ms"
+    time_format: str = ""
     timezone: str = ""
     decoder: str = ""
 
@@ -45,7 +54,11 @@ class EventTopic(Topic, frozen=True):
 
     @property
     def is_mapped(self) -> bool:
-        return self != type(self)(self.topic, self.format)
+        return self != type(self)(self.topic, self.format) or self.uses_registry
+
+    @property
+    def uses_registry(self) -> bool:
+        return self.format == "schema_registry" and not self.decoder
 
 
 class OptionalEventTopic(EventTopic, frozen=True):
@@ -86,6 +99,8 @@ class Settings(Struct, frozen=True):
     log_format: Literal["text", "json"] = "text"
     format: Format = "msgpack"  # of each topic that does not give its own
     security: Security = Security()
+    network: Network = Network()
+    schema_registry: RegistryAccess = RegistryAccess()
 
     impressions: EventTopic = EventTopic("impressions")
     clicks: EventTopic = EventTopic("clicks")
@@ -129,7 +144,7 @@ class Settings(Struct, frozen=True):
 
     @property
     def connection(self) -> Connection:
-        return Connection(self.bootstrap, self.security)
+        return Connection(self.bootstrap, self.security, self.network)
 
     @property
     def topics(self) -> dict[str, Topic]:
@@ -176,14 +191,31 @@ class Settings(Struct, frozen=True):
         }
 
     def decoder(self, source: Input) -> Decoder:
-        topic, section, kind = getattr(self, source), source.value, INPUT_KINDS[source].message
+        topic = getattr(self, source)
         if not topic.is_mapped:
-            return EventDecoder(kind, topic.format, self.limits)
+            return EventDecoder(INPUT_KINDS[source].message, topic.format, self.limits)
         mapping = FieldMapping(
-            section, topic.fields, topic.where, topic.time_unit, topic.timezone or None
+            source,
+            None if topic.decoder else topic.format,
+            topic.fields,
+            topic.where,
+            topic.batch,
+            TimeReader(source, topic.time_unit, topic.timezone, topic.time_format),
+            needs_campaign=source is Input.IMPRESSIONS or not self.join.has_global_ids,
         )
-        parse = _load_hook(section, topic.decoder) if topic.decoder else parser(topic.format)
-        return MappedDecoder(kind, parse, mapping, self.limits)
+        return MappedDecoder(self._parser(source, topic), mapping, self.limits)
+
+    def gates(self) -> dict[str, Gate]:
+        """By topic, for those whose records may have to wait for their schemas."""
+        framed = (own.topic for own in self.inputs.values() if own.uses_registry)
+        return {topic: schemas_at(self.schema_registry) for topic in framed}
+
+    def _parser(self, source: Input, topic: EventTopic) -> Callable[[bytes], Any]:
+        if topic.decoder:
+            return load_hook(f"{source}.decoder", topic.decoder)
+        if topic.format == "schema_registry":
+            return schemas_at(self.schema_registry).parse
+        return parser(topic.format)
 
     def start_time(self, now_ms: int) -> int:
         """The record time at which a first run begins."""
@@ -228,15 +260,3 @@ class Settings(Struct, frozen=True):
             partition=partition,
             num_partitions=num_partitions,
         )
-
-
-def _load_hook(section: str, name: str) -> Callable[[bytes], Any]:
-    try:
-        hook: Callable[[bytes], Any] = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
-            f"cannot load {section}.decoder {name!r}: {error}; is it on PYTHONPATH?"
-        ) from None
-    if not callable(hook):
-        raise ValueError(f"{section}.decoder must be module:function, not {name!r}")
-    return hook

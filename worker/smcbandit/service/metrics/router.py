@@ -16,9 +16,14 @@ class RouterCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         report = self._current()
-        routed = (((source,), count) for source, count in report.routed.items())
+        for name, meaning, counts in [
+            ("events", "Events passed on.", report.routed),
+            ("passed_over_events", "Events that `where` left out.", report.passed_over),
+            ("unreadable_fields", "Optional fields that could not be used.", report.unreadable),
+        ]:
+            samples = (((source,), count) for source, count in counts.items())
+            yield family(f"router_{name}_total", meaning, "input", samples)
         rejected = (((reason,), report.rejected.get(reason, 0)) for reason in Reason)
-        yield family("router_events_total", "Events passed on.", "input", routed)
         yield family("router_rejected_events_total", "Events not passed on.", "reason", rejected)
         yield family(
             "router_lag_records", "Records not yet routed.", "topic partition", report.lag.items()

@@ -80,6 +80,16 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     yield by_input("events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
     yield by_input("lag_records", "Records not yet read.", lambda p, k: p.stats.inputs[k].lag)
     yield by_input("lost_records_total", "Records that retention took unread.", lost)
+    yield by_input(
+        "passed_over_events_total",
+        "Events that `where` left out.",
+        lambda part, source: part.stats.inputs[source].passed_over,
+    )
+    yield by_input(
+        "unreadable_fields_total",
+        "Optional fields that could not be used.",
+        lambda part, source: part.stats.inputs[source].unreadable,
+    )
     for name, meaning, field in _BROADCAST:
         yield by("input", outcomes, name, meaning, partial(of_join, field))
     yield by_reason(Reason, "rejected_events_total", "Events not counted.", rejected)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from smcbandit.service.ports import Outputs
+from smcbandit.service.storage.origin import may_be_same
 from smcbandit.service.storage.state_log import StateLog
 from smcbandit.transport.connection import BrokerError
 from smcbandit.transport.partitioning import partition_of_key
@@ -45,7 +46,7 @@ class Bookmarks:
         return {
             (mark.topic, mark.partition): mark.commit
             for mark in msgspec.json.decode(newest or b"[]", type=list[_Bookmark])
-            if topic_ids.get(mark.topic) == mark.topic_id
+            if mark.topic in topic_ids and may_be_same(topic_ids[mark.topic], mark.topic_id)
         }
 
 

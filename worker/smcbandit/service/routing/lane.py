@@ -33,6 +33,11 @@ class Lane:
         return len(self.parcels) >= _MOST_RECORDS or self.size >= _MOST_BYTES
 
     @property
+    def last_read_ms(self) -> int:
+        timed = (each.ts_ms for each in islice(reversed(self.parcels), LOOKAHEAD) if each.ts_ms)
+        return next(timed, self.time_ms)
+
+    @property
     def unrouted_offset(self) -> int:
         return self.parcels[0].offset if self.parcels else self.next_offset
 

@@ -52,6 +52,8 @@ class RouterReport(NamedTuple):
     rejected: Mapping[str, int] = {}
     lag: Mapping[SourcePartition, int] = {}
     lost_records: int = 0
+    passed_over: Mapping[Input, int] = {}
+    unreadable: Mapping[Input, int] = {}
 
 
 class Router:
@@ -96,17 +98,36 @@ class Router:
             if self._sources.settled and not self._must_rewind:
                 lag = self._route()
             problem = str(LeaderlessError(self._leaderless)) if self._leaderless else None
+            if waiting := self._sources.problem:
+                problem = self._warn("waiting", waiting)
             problem = problem if self._sources.settled else "joining the routers' group"
         except BrokerError as error:
-            self._must_rewind, problem = True, f"Kafka at {self._settings.bootstrap}: {error}"
-            if self._warnings.allows("broker", self._clock()):
-                log.warning("%s; the router tries again", problem)
-        counts = dict(self._routed), dict(self._rejections.counts)
-        self.report = RouterReport(self._clock(), problem, *counts, lag, self._lost_records)
+            self._must_rewind = True
+            problem = self._warn("broker", f"Kafka at {self._settings.bootstrap}: {error}")
+        self._report(problem, lag)
 
     def stop(self) -> None:
         with suppress(BrokerError):  # the last copy serves, with a few more repeats
             self._bookmark(self._sources.commits())
+
+    def _warn(self, kind: str, problem: str) -> str:
+        if self._warnings.allows(kind, self._clock()):
+            log.warning("%s; the router tries again", problem)
+        return problem
+
+    def _report(self, problem: str | None, lag: Mapping[SourcePartition, int]) -> None:
+        for remark in (own for reader in self._readers.values() for own in reader.take_remarks()):
+            log.warning("%s", remark)
+        self.report = RouterReport(
+            self._clock(),
+            problem,
+            dict(self._routed),
+            dict(self._rejections.counts),
+            lag,
+            self._lost_records,
+            {source: own.tally.passed_over for source, own in self._readers.items()},
+            {source: own.tally.unreadable.total() for source, own in self._readers.items()},
+        )
 
     def _read(self) -> None:
         started_ms = self._clock()
@@ -149,7 +170,8 @@ class Router:
         for records in in_slices(unread(polled, lane.next_offset)):
             parcels = {record.offset: Parcel(record.offset, 0, [], 0) for record in records}
             for source in sources:
-                self._wrap(source, self._readers[source].read(records, now_ms), parcels, now_ms)
+                events = self._readers[source].read(records, lane.last_read_ms or now_ms)
+                self._wrap(source, events, parcels, now_ms)
             lane.add(list(parcels.values()))
         self._sources.set_paused(part, lane.is_full)
         self._rejection_log.add(part[1], self._rejections.take_samples(), now_ms)

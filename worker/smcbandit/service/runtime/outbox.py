@@ -31,7 +31,8 @@ class Outbox:
         self._topic, self._outputs, self._clock = settings.decisions, outputs, clock
         self._rejections = RejectionLog(settings, outputs)
         self._notices, self._errors = Throttle(60), Throttle(10)
-        self._most_bytes = DECISION_BYTES
+        self._most_bytes = min(DECISION_BYTES, settings.network.request_bytes - _KEY_BYTES)
+        self._ceiling_bytes = self._most_bytes
         self._was_refused = False  # for its size, since the topic's limit was last read
 
     def send(self, partition: int, output: TickOutput, on_result: OnResult) -> None:
@@ -39,13 +40,15 @@ class Outbox:
         self._outputs.collect()
         if self._was_refused:
             limit = self._outputs.largest_record(self._topic.topic) - _KEY_BYTES
-            self._most_bytes, self._was_refused = min(limit, DECISION_BYTES), False
+            self._most_bytes, self._was_refused = min(limit, self._ceiling_bytes), False
         for decision in output.decisions:
             self._send_decision(decision, on_result)
         for campaign_id in output.tombstones:
             self._send(campaign_id, None, on_result)
         self._rejections.add(partition, output.rejections, wall_ms := self._clock())
-        for kind, notices in enumerate([output.notices, output.context_notices]):
+        for kind, notices in enumerate(
+            [output.notices, output.context_notices, output.mapping_notices]
+        ):
             for notice in notices:
                 if self._notices.allows(kind, wall_ms):
                     log.warning("%s", notice)

@@ -163,7 +163,9 @@ class Worker:
         problems = {each.number: why for each in self._working if (why := each.problem)}
         if problems and self._warnings.allows("partition", self._clock()):
             log.warning("%s", _by_partitions(problems))
-        self._report(_by_partitions(problems | self._untaken.problems()) or None)
+        if (waiting := self._inputs.problem) and self._warnings.allows("waiting", self._clock()):
+            log.warning("%s; trying again", waiting)
+        self._report(_by_partitions(problems | self._untaken.problems()) or waiting)
 
     def _look(self) -> None:
         numbers = [each.number for each in self._working]

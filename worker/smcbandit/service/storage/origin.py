@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from uuid import UUID
 
 CARRY_OVER = (
     "stop the workers, run `smcbandit checkpoint export FILE`, and then `smcbandit checkpoint "
     "import FILE` and the workers with a new `group`"
 )
+_NO_ID = {None, "None", str(UUID(int=0))}
 
 
 class CheckpointError(Exception):
@@ -31,6 +33,13 @@ def check_origin(found: Mapping[str, str], now: Mapping[str, str]) -> None:
 
 def difference(found: Mapping[str, str], now: Mapping[str, str]) -> str | None:
     """An input that `found` never had makes none."""
-    keys = (key for key in now if key in found or not key.endswith(" topic id"))
-    what = next((key for key in keys if found.get(key) != now[key]), None)
-    return what and f"{what} {found.get(what)}, and now it is {now[what]}"
+    for key, own in now.items():
+        is_of_input = key.endswith((" topic", " topic id"))
+        if not (may_be_same(found.get(key), own) if is_of_input else found.get(key) == own):
+            return f"{key} {found.get(key)}, and now it is {own}"
+    return None
+
+
+def may_be_same(one: str | None, other: str | None) -> bool:
+    """Of topics' ids or names. Some services have no ids, or gain them in an upgrade."""
+    return one == other or not _NO_ID.isdisjoint([one, other])

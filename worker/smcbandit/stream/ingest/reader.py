@@ -12,15 +12,19 @@ from smcbandit.stream.ingest.events import EventBatch, Label, key_seed
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
 from smcbandit.wire.inputs import Input, no_campaign_id
+from smcbandit.wire.mapping.times import TwoTimes
 from smcbandit.wire.records import MAX_RECORD_BYTES, TOO_LARGE, Record
 from smcbandit.wire.rejections import Reason, Refusal
 
 _MOST_LABELS = 30_000
+_FEWEST_TO_DOUBT = 1000  # events in a row, none of which fits a setting
 
 
 class EventReader:
     def __init__(self, source: Input, config: TaskConfig, rejections: Rejections) -> None:
         self.misplaced = 0  # the events so far that belong to another partition
+        self.tally = config.decoders[source].tally
+        self._remarked: set[str] = set()
         self._source, self._config, self._rejections = source, config, rejections
         self._is_home = lru_cache(config.limits.campaigns)(config.is_home)
         self._labels: list[Label] = []
@@ -57,6 +61,7 @@ class EventReader:
                     label
                     and len(own_id) <= longest
                     and (are_shown or len(_conversion_id(message) or "") <= longest)
+                    and ts_ms.__class__ is not TwoTimes
                     and MIN_TS_MS <= ts_ms <= furthest_ms <= MAX_TS_MS
                 ):
                     checked = self._check(message, record, times[-1] if times else latest_ms)
@@ -75,6 +80,12 @@ class EventReader:
                     outcomes.append(message)
         more = contexts, [each.value for each in outcomes], list(map(_conversion_id, outcomes))
         return EventBatch.of_lists(self._labels, keys, times, offsets, codes, ids, *more)
+
+    def take_remarks(self) -> list[str]:
+        """On settings that do not fit the events: each once."""
+        new = self.tally.remarks(_FEWEST_TO_DOUBT, but=self._remarked)
+        self._remarked.update(new)
+        return list(new.values())
 
     def _refuse(self, refusal: Refusal, record: Record) -> None:
         if record.key is TOO_LARGE:
@@ -104,7 +115,11 @@ class EventReader:
             self._labels.append(Label(campaign_id, arm_id, getattr(message, "holdout", None)))
         return self._known[names], ts_ms
 
-    def _timestamp(self, own: float | None, record_ms: int, latest_ms: int | None) -> int | Refusal:
+    def _timestamp(
+        self, own: float | TwoTimes | None, record_ms: int, latest_ms: int | None
+    ) -> int | Refusal:
+        if isinstance(own, TwoTimes):
+            own = own.pick(record_ms, latest_ms)
         ts_ms = own if own is not None else record_ms if record_ms >= 0 else latest_ms
         if ts_ms is None:
             return Refusal(Reason.BAD_TIMESTAMP, "neither the event nor its record has a timestamp")

@@ -1,0 +1,73 @@
+"""An exported file as the records of its topic: one a line, alone or as `kcat -J` wraps it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from smcbandit.service.config.settings import EventTopic, Settings
+from smcbandit.wire.inputs import Input
+from smcbandit.wire.records import PlainRecord
+from smcbandit.wire.rejections import Refusal
+
+_PEEKED_LINES = 1000
+_KCAT_KEYS = {"topic", "partition", "offset", "payload"}
+_KCAT_GROWTH = 6  # it writes a control byte as \u0001
+
+
+class Export(NamedTuple):
+    topic: EventTopic  # the settings that read its records
+    records: Iterator[PlainRecord]  # their offsets are line numbers
+    has_times: bool
+
+
+def open_export(file: Path, source: Input, settings: Settings) -> Export:
+    """Tools write JSON, whatever the topic's format. Only kcat can keep the topic's own bytes."""
+    lines = _lines(file, _KCAT_GROWTH * settings.limits.record_bytes)
+    head = list(islice(lines, _PEEKED_LINES))
+    own: EventTopic = replace(getattr(settings, source), topic=source.value)
+    ways = [(as_json := replace(own, format="json"), False)]
+    if any(_from_kcat(line) is not line for line in head):
+        # The last is for settings that were written to take the wrapping off themselves.
+        ways = [(as_json, True), (own, True), (as_json, False)]
+    for topic, unwraps in [*ways, ways[0]]:
+        decoder = replace(settings, **{source.value: topic}).decoder(source)
+        records = map(_from_kcat, head) if unwraps else head
+        events = ((own, each) for own in records for each in decoder.decode(own.value))
+        if first := next((own for own in events if not isinstance(own[1], Refusal)), None):
+            break
+    has_times = not first or first[0].timestamp >= 0 or getattr(first[1], "ts_ms", 0) is not None
+    whole = chain(head, lines)
+    return Export(topic, map(_from_kcat, whole) if unwraps else whole, has_times)
+
+
+def _from_kcat(line: PlainRecord) -> PlainRecord:
+    """Any other line is left as it is. A payload's bytes need not be UTF-8."""
+    with suppress(ValueError, RecursionError):
+        wrapped = json.loads((line.value or b"").decode(errors="surrogateescape"))
+        if isinstance(wrapped, dict) and wrapped.keys() >= _KCAT_KEYS:
+            payload, ts_ms = wrapped["payload"], wrapped.get("ts")
+            text = payload if isinstance(payload, str | None) else json.dumps(payload)
+            value = None if text is None else text.encode(errors="surrogateescape")
+            return PlainRecord(line.offset, ts_ms if isinstance(ts_ms, int) else -1, None, value)
+    return line
+
+
+def _lines(file: Path, longest: int) -> Iterator[PlainRecord]:
+    # Bytes that are not UTF-8 pass through, so that they cost only their own line.
+    with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
+        for number, line in enumerate(iter(lambda: text.readline(longest + 2), ""), start=1):
+            if number == 1 and "\0" in line:
+                raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8 JSON Lines")
+            if number == 1 and line.strip() in ("[", "{"):
+                raise ValueError(f"{file} is indented JSON; each event must be on one line")
+            rest = line
+            while rest and not rest.endswith("\n"):  # a line past the limit is never held whole
+                rest = text.readline(longest)
+            if line.strip():
+                value = line.rstrip("\n").encode(errors="surrogateescape")
+                yield PlainRecord(number, -1, None, value)

@@ -1,0 +1,1 @@
+"""Reads events that have a team's own field names, nesting and times: docs/mapping.md."""

@@ -1,0 +1,127 @@
+"""Times as warehouses, databases and Java write them."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from dateutil import parser as dateutil
+
+from smcbandit.wire.events import MIN_TS_MS
+from smcbandit.wire.scalars import as_number
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+_MS_PER_UNIT = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+_SKEW_MS, _PROMPT_MS = 300_000, 1_800_000  # of a record's timestamp, before and after its event
+_LONGEST_TEXT = 100
+# Java's "[Europe/Paris]", Trino's " Europe/Paris" and BigQuery's " UTC".
+_ZONE_NAME = re.compile(r"\[([\w/+:-]+)\]$| (UTC|[A-Z][A-Za-z]+(?:/[A-Za-z][\w+-]*)+)$")
+# What JavaScript and Go add after an offset. The parser would read GMT+1 as POSIX does, backwards.
+_ASIDES = re.compile(r" \(.*\)$|(?<= [-+]\d{4}) [A-Z+-]\w+( m=[-+][\d.]+)?$|(?:GMT|UTC)(?=[-+]\d)")
+_YEAR_LAST = re.compile(r"(?<![\d/.:-])\d\d?[/.-]\d\d?[/.-]\d")
+_FILLERS = datetime(2001, 1, 1, 1, 1), datetime(2002, 3, 2, 2, 2)  # for the parts that a text lacks
+
+
+class TwoTimes(NamedTuple):
+    """A local time in the hour that comes twice, when summer time ends."""
+
+    earlier_ms: int
+    later_ms: int
+
+    def pick(self, record_ms: int, previous_ms: int | None) -> int:
+        """By its record's timestamp, if that was written promptly. Else by the event before it,
+        which it more likely follows than precedes."""
+        earlier_ms, later_ms = self
+        if MIN_TS_MS <= record_ms < later_ms + _PROMPT_MS:
+            return later_ms if record_ms >= later_ms - _SKEW_MS else earlier_ms
+        has_turned = (previous_ms or 0) > earlier_ms + (later_ms - earlier_ms) // 3
+        return later_ms if has_turned else earlier_ms
+
+
+class TimeReader:
+    def __init__(self, section: str, unit: TimeUnit, zone: str, pattern: str) -> None:
+        self._section, self._pattern = section, pattern
+        self._scale, self._zone = _MS_PER_UNIT[unit], ZoneInfo(zone) if zone else None
+        self._of_text: Callable[[str], int | TwoTimes] = lru_cache(256)(self._parse)
+
+    def read(self, given: Any) -> int | TwoTimes:
+        """Milliseconds since 1970. Raises ValueError or OverflowError."""
+        if isinstance(given, str) or (self._pattern and isinstance(given, int)):
+            return self._of_text(str(given)[:_LONGEST_TEXT].strip())
+        if (number := as_number(given)) is not None:
+            return round(number * self._scale)
+        match given:
+            case datetime():
+                return self._place(given, self._zone)
+            case [int(), int(), int(), int(), int(), *rest] if len(rest) <= 2:  # Jackson's
+                second, nanos = (as_number(own) or 0 for own in [*rest, 0, 0][:2])
+                moment = datetime(*given[:5]) + timedelta(seconds=second + nanos / 1e9)
+                return self._place(moment, self._zone)
+            case {"seconds": int(seconds)} | {"epochSecond": int(seconds)}:  # Gson's and Java's
+                nanos = as_number(given.get("nanos", given.get("nano"))) or 0
+                return round(1000 * seconds + nanos / 1e6)
+        raise ValueError(f"{given!r:.40} is not a time")
+
+    def _parse(self, text: str) -> int | TwoTimes:
+        if self._pattern:
+            return self._place(datetime.strptime(text, self._pattern), self._zone)
+        if (number := as_number(text)) is not None:
+            return round(number * self._scale)
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            if moment.tzinfo or self._zone:
+                return self._place(moment, self._zone)
+        text = _ASIDES.sub("", text)
+        if named := _ZONE_NAME.search(text):
+            text = text[: named.start()]
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = self._parse_loosely(text)
+        if named and not moment.tzinfo:
+            return self._place(moment, _zone_named(named[1] or named[2]))
+        return self._place(moment, self._zone)
+
+    def _parse_loosely(self, text: str) -> datetime:
+        """The parser would guess at the order of day and month, and fill in what is missing."""
+        cure, names = f"set {self._section}.time_format", []
+
+        def zone_of(name: str | None, offset: int | None) -> tzinfo | None:
+            names.append(name)
+            return None if offset is None else timezone(timedelta(seconds=offset))
+
+        try:
+            moment, again = (dateutil.parse(text, default=own, tzinfos=zone_of) for own in _FILLERS)
+        except (ValueError, ArithmeticError):
+            raise ValueError(f"{text!r} is not a time that is known; {cure}") from None
+        if moment != again or f"{moment.year}" not in text or _YEAR_LAST.search(text):
+            raise ValueError(f"{text!r} could mean several times; {cure}")
+        return moment if moment.tzinfo or not names[0] else self._abbreviated(moment, names[0])
+
+    def _abbreviated(self, moment: datetime, name: str) -> datetime:
+        """Many zones share an abbreviation such as CST, so it must be one of the stated zone's."""
+        for own in (moment.replace(tzinfo=self._zone, fold=fold) for fold in (0, 1)):
+            if own.tzname() == name:
+                return own
+        raise ValueError(f"{name} may be one of several zones; set {self._section}.timezone to it")
+
+    def _place(self, moment: datetime, zone: tzinfo | None) -> int | TwoTimes:
+        if moment.tzinfo:
+            return round(1000 * moment.timestamp())
+        if zone is None:
+            raise ValueError(f"{moment} has no zone; set {self._section}.timezone")
+        first = round(1000 * moment.replace(tzinfo=zone).timestamp())
+        second = round(1000 * moment.replace(tzinfo=zone, fold=1).timestamp())
+        # In the hour that spring skips, the first is as a clock that is yet to be moved has it.
+        return TwoTimes(first, second) if first < second else first
+
+
+def _zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a known zone") from None

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY worker worker
 RUN python -m venv /opt/smcbandit
-RUN /opt/smcbandit/bin/pip install --quiet --no-cache-dir --constraint constraints.txt .
+RUN /opt/smcbandit/bin/pip install --quiet --no-cache-dir --constraint constraints.txt ".[msk,schema-registry]"
 
 FROM python:3.11.13-slim-bookworm
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/smcbandit smcbandit

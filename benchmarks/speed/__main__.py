@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import capped, latency, model, state, throughput, wide
+from benchmarks.speed import capped, copies, latency, model, state, throughput, wide
 from benchmarks.speed.site import Bench
 from local_broker import free_port, local_broker
 
 _PARTS = {
     "throughput": throughput.throughput,
     "conversions": throughput.conversions,
+    "copies": copies.copies,
     "model": model.model,
     "latency": latency.latency,
     "wide": wide.wide,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from smcbandit.wire.events import Click, Conversion, Impression
 from smcbandit.wire.inputs import Input
@@ -54,6 +55,7 @@ class Traffic:
     per_record: int = 1  # impressions; clicks are too rare to be batched as much
     with_context: bool = False
     with_conversions: bool = False  # every tenth click buys at once
+    with_bare_clicks: bool = False  # they name no campaign
     prefix: str = "campaign"
     seed: int = 0
 
@@ -70,7 +72,10 @@ class Traffic:
             to_ms = min(from_ms + 1000, end_ms)
             yield from self._impressions(from_ms, to_ms)
             clicks = list(self._clicks.until(to_ms))
-            yield from pack_clicks(iter(clicks), self.per_record)
+            sent = (
+                replace(own, campaign_id=None) if self.with_bare_clicks else own for own in clicks
+            )
+            yield from pack_clicks(sent, self.per_record)
             yield from map(self._sale, clicks[::10] if self.with_conversions else ())
 
     def _sale(self, click: Click) -> Packet:

@@ -18,7 +18,10 @@ QUICK = "--set", "session_timeout=2s", "--set", "checkpoint_interval=1s"
 
 def test_a_running_deployment_goes_over_and_stays_exact_through_kills(deployment):
     topics = {kind: f"{deployment.group}-{kind}" for kind in INPUTS}
-    requests = {topic: {"num_partitions": 5 - n} for n, topic in enumerate(topics.values())}
+    requests = {
+        topic: {"num_partitions": 5 - n, "replication_factor": 1}
+        for n, topic in enumerate(topics.values())
+    }
     deployment.admin.create_topics(requests, wait_for_metadata=True)
     deployment.topics |= topics | {f"routed {k}": f"{deployment.group}-routed-{k}" for k in INPUTS}
     deployment.environment |= {"SMCBANDIT_ROUTING": "embedded", "SMCBANDIT_FORMAT": "json"}

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.kafka
 
 
 def make(deployment, section, partitions, policy="delete"):
-    request = {"num_partitions": partitions, "configs": {"cleanup.policy": policy}}
+    configs = {"cleanup.policy": policy}
+    request = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
     deployment.admin.create_topics({deployment.topics[section]: request}, wait_for_metadata=True)
 
 

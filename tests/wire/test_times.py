@@ -71,7 +71,7 @@ def test_times_as_teams_write_them(decode, settings, value):
         ("", "2026-01-01T00:00:00", "set clicks.timezone"),
         ("", "2026-01-01 00:00:00 Mars/Olympus", "Mars/Olympus"),
         (BERLIN, "2026-01-01 00:00:00 Mars/Olympus", "Mars/Olympus"),
-        (BERLIN, "Tue Jan 13 09:30:00 CST 2026", "CST may be one of several zones"),
+        (BERLIN, "Tue Jan 13 09:30:07 CST 2026", "09:30:07 CST 2026: it has CST, which several"),
         (BERLIN, "01/02/2026 10:00", "set clicks.time_format"),
         (BERLIN, "13.01.2026 10:00", "set clicks.time_format"),
         (BERLIN, "26-01-13 10:00", "set clicks.time_format"),

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+from msgspec import Struct
 
 from smcbandit.wire.codec import (
     SchemaUnavailableError,
@@ -15,18 +17,19 @@ from smcbandit.wire.events import Message, as_context
 from smcbandit.wire.inputs import INPUT_KINDS, Input, no_campaign_id
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.mapping.fields import FieldMapping, Fields, Paths, listed
-from smcbandit.wire.mapping.paths import Path, unpacked
+from smcbandit.wire.mapping.paths import Finder, Path, unpacked
 from smcbandit.wire.mapping.selection import Selection
 from smcbandit.wire.rejections import Reason, Refusal
 from smcbandit.wire.scalars import as_id, as_level, checked_boolean, checked_number
 from smcbandit.wire.tally import Tally
 
 
-class _Field(NamedTuple):
+class _Field(Struct):
     name: str
     setting: str
     paths: Sequence[Path]
-    convert: Callable[..., Any]  # takes what each path finds, and raises ValueError
+    find: Finder
+    convert: Callable[[Any], Any]  # raises ValueError
     is_stated: bool
     is_required: bool
 
@@ -46,9 +49,7 @@ class MappedDecoder:
         gathered = stated.pop("context") if isinstance(stated.get("context"), dict) else {}
         self._fields = [self._field(name, paths) for name, paths in stated.items()]
         self._context = [self._field(name, path, "context.") for name, path in gathered.items()]
-        self._hints: dict[
-            str, str
-        ] = {}  # they are slow to find, and a wrong path fails every event
+        self._hints: dict[str, str] = {}  # slow to find, and a wrong path fails every event
 
     def decode(self, value: bytes | None) -> list[Message | Refusal]:
         if value is None and self._mapping.where:  # a tombstone has nothing that could be wanted
@@ -81,7 +82,8 @@ class MappedDecoder:
         required = {"campaign_id": mapping.needs_campaign, "ts_ms": bool(stated)}
         is_required = not prefix and required.get(name, name in ("impression_id", "arm_id"))
         setting = f"{mapping.source}.fields.{prefix}{name}"
-        return _Field(name, setting, paths, convert, bool(stated), is_required)
+        find = partial(_find_all, paths) if paths[1:] else paths[0].find
+        return _Field(name, setting, paths, find, convert, bool(stated), is_required)
 
     def _event(self, item: object, record: object) -> Message | Refusal:
         found = self._read(self._fields, item, record)
@@ -98,29 +100,28 @@ class MappedDecoder:
     def _read(self, fields: list[_Field], item: object, record: object) -> dict[str, Any] | Refusal:
         found, matched = {}, self.tally.matched
         for field in fields:
-            parts = []
-            for path in field.paths:
-                # Formats with no null write an empty string.
-                if (part := path.find(item, record)) is None or part == "":
-                    break
-                parts.append(part)
-            else:
+            # Formats with no null write an empty string.
+            if (given := field.find(item, record)) is not None and given != "":
                 matched.add(field.setting)
                 try:
-                    found[field.name] = field.convert(*parts)
-                except (ValueError, OverflowError) as error:
+                    found[field.name] = field.convert(given)
+                except ValueError as error:
                     if refusal := self._unreadable(field, error):
                         return refusal
-                continue
-            if field.is_required:
-                return self._lacking(field, path, item, record)
-            if field.is_stated and field.setting not in matched:
-                describe = partial(path.describe_miss, self._mapping.source.singular, item, record)
-                self.tally.note_miss(field.setting, describe)
+            elif field.is_required:
+                return self._lacking(field, item, record)
+            elif field.is_stated and field.setting not in matched:
+                self.tally.note_miss(
+                    field.setting, partial(self._describe_miss, field, item, record)
+                )
         return found
 
-    def _lacking(self, field: _Field, path: Path, item: object, record: object) -> Refusal:
-        if path.text not in self._hints:
+    def _describe_miss(self, field: _Field, item: object, record: object) -> str:
+        path = _first_lacking(field.paths, item, record)
+        return path.describe_miss(self._mapping.source.singular, item, record)
+
+    def _lacking(self, field: _Field, item: object, record: object) -> Refusal:
+        if (path := _first_lacking(field.paths, item, record)).text not in self._hints:
             self._hints[path.text] = path.hint(item, record)
         problem, source = f"it has no `{path.text}`{self._hints[path.text]}", self._mapping.source
         if field.name == "campaign_id" and source is not Input.IMPRESSIONS:
@@ -137,7 +138,16 @@ class MappedDecoder:
         return Refusal(Reason.INVALID, f"{fault}; see {field.setting}")
 
 
-def _joined_id(*parts: object) -> str:
+def _find_all(paths: Sequence[Path], item: object, record: object) -> list[Any] | None:
+    parts = [path.find(item, record) for path in paths]
+    return None if None in parts or "" in parts else parts
+
+
+def _first_lacking(paths: Sequence[Path], item: object, record: object) -> Path:
+    return next(path for path in paths if path.find(item, record) in (None, ""))
+
+
+def _joined_id(parts: list[Any]) -> str:
     """Escaped, so that different parts never make the same id."""
     return ":".join(str(as_id(part)).replace("\\", r"\\").replace(":", r"\:") for part in parts)
 

@@ -13,7 +13,7 @@ import msgspec
 from smcbandit.wire.codec import parser
 from smcbandit.wire.mapping.conditions import equal_to
 
-Finder = Callable[[Any], Any]  # gives None if there is nothing there
+Finder = Callable[..., Any]  # takes an event and its record; gives None if there is nothing there
 
 _OF_THE_RECORD = "$."
 _STEP_END = r"(?=[.\[]|\Z)"
@@ -29,10 +29,8 @@ class Path:
 
     def __init__(self, text: str) -> None:
         self.text, self._within = text, text.removeprefix(_OF_THE_RECORD)
-        self._is_of_record, self._find = self._within != text, _finder(self._within)
-
-    def find(self, event: object, record: object) -> Any:
-        return self._find(record if self._is_of_record else event)
+        self._is_of_record = self._within != text
+        self.find = _finder(self._within, self._is_of_record)
 
     def ends_in_null(self, event: object, record: object) -> bool:
         """As opposed to naming what is not there. A change feed's deletions have such nulls."""
@@ -68,12 +66,14 @@ def _from_json(text: str | bytes) -> Any:
 
 
 @cache
-def _finder(path: str) -> Finder:
+def _finder(path: str, is_of_record: bool = False) -> Finder:
     """A key may itself have dots or brackets, so each way to cut the path is tried in turn."""
     keys = [(key, _after(path, end)) for key, end in _first_keys(path)]
     in_list = _list_finder(path)
 
-    def find(item: Any) -> Any:
+    def find(item: Any, record: Any = None) -> Any:
+        if is_of_record:
+            item = record
         if item.__class__ is not dict and not isinstance(item := unpacked(item), dict):
             return in_list(item) if isinstance(item, list | tuple) else None
         for key, rest in keys:

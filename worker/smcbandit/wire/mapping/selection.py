@@ -27,7 +27,9 @@ class Selection:
         self._filters = [_Filter(self._where, *each) for each in mapping.where.items()]
 
     def events_in(self, parsed: object) -> list[Found]:
-        found = [(each, each) for each in _as_list(parsed)]
+        found = (
+            [(parsed, parsed)] if isinstance(parsed, dict) else [(k, k) for k in _as_list(parsed)]
+        )
         for path in self._batches:
             found = [(own, top) for each, top in found for own in self._open(path, each, top)]
         return found

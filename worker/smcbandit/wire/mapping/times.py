@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -22,6 +21,7 @@ _LONGEST_TEXT = 100
 _ZONE_NAME = re.compile(r"\[([\w/+:-]+)\]$| (UTC|[A-Z][A-Za-z]+(?:/[A-Za-z][\w+-]*)+)$")
 # What JavaScript and Go add after an offset. The parser would read GMT+1 as POSIX does, backwards.
 _ASIDES = re.compile(r" \(.*\)$|(?<= [-+]\d{4}) [A-Z+-]\w+( m=[-+][\d.]+)?$|(?:GMT|UTC)(?=[-+]\d)")
+_SECONDS = re.compile(r"(?<=\d:\d\d):([0-5]\d(?:[.,]\d+)?)(?!\d)")
 _YEAR_LAST = re.compile(r"(?<![\d/.:-])\d\d?[/.-]\d\d?[/.-]\d")
 _FILLERS = datetime(2001, 1, 1, 1, 1), datetime(2002, 3, 2, 2, 2)  # for the parts that a text lacks
 
@@ -46,12 +46,24 @@ class TimeReader:
     def __init__(self, section: str, unit: TimeUnit, zone: str, pattern: str) -> None:
         self._section, self._pattern = section, pattern
         self._scale, self._zone = _MS_PER_UNIT[unit], ZoneInfo(zone) if zone else None
-        self._of_text: Callable[[str], int | TwoTimes] = lru_cache(256)(self._parse)
+        self._parse_once: Callable[[str], int | TwoTimes] = lru_cache(256)(self._parse)
 
     def read(self, given: Any) -> int | TwoTimes:
-        """Milliseconds since 1970. Raises ValueError or OverflowError."""
-        if isinstance(given, str) or (self._pattern and isinstance(given, int)):
-            return self._of_text(str(given)[:_LONGEST_TEXT].strip())
+        """Milliseconds since 1970. Raises ValueError."""
+        try:
+            return (
+                round(given * self._scale)
+                if type(given) is int and not self._pattern
+                else self._read(given)
+            )
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{given!s:.60}: {error}") from None
+
+    def _read(self, given: Any) -> int | TwoTimes:
+        if self._pattern and isinstance(given, str | int):
+            return self._parse_once(str(given)[:_LONGEST_TEXT].strip())
+        if isinstance(given, str):
+            return self._of_text(given[:_LONGEST_TEXT].strip())
         if (number := as_number(given)) is not None:
             return round(number * self._scale)
         match given:
@@ -64,17 +76,22 @@ class TimeReader:
             case {"seconds": int(seconds)} | {"epochSecond": int(seconds)}:  # Gson's and Java's
                 nanos = as_number(given.get("nanos", given.get("nano"))) or 0
                 return round(1000 * seconds + nanos / 1e6)
-        raise ValueError(f"{given!r:.40} is not a time")
+        raise ValueError("it is not a time")
+
+    def _of_text(self, text: str) -> int | TwoTimes:
+        """Parsing is slow, so it is done once for each minute."""
+        if not (seconds := _SECONDS.search(text)):
+            number = as_number(text)
+            return self._parse_once(text) if number is None else round(number * self._scale)
+        minute = self._parse_once(f"{text[: seconds.start()]}:00{text[seconds.end() :]}")
+        more_ms = round(1000 * float(seconds[1].replace(",", ".")))
+        if isinstance(minute, TwoTimes):
+            return TwoTimes(minute.earlier_ms + more_ms, minute.later_ms + more_ms)
+        return minute + more_ms
 
     def _parse(self, text: str) -> int | TwoTimes:
         if self._pattern:
             return self._place(datetime.strptime(text, self._pattern), self._zone)
-        if (number := as_number(text)) is not None:
-            return round(number * self._scale)
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            if moment.tzinfo or self._zone:
-                return self._place(moment, self._zone)
         text = _ASIDES.sub("", text)
         if named := _ZONE_NAME.search(text):
             text = text[: named.start()]
@@ -97,9 +114,9 @@ class TimeReader:
         try:
             moment, again = (dateutil.parse(text, default=own, tzinfos=zone_of) for own in _FILLERS)
         except (ValueError, ArithmeticError):
-            raise ValueError(f"{text!r} is not a time that is known; {cure}") from None
+            raise ValueError(f"it is not in a layout that is known; {cure}") from None
         if moment != again or f"{moment.year}" not in text or _YEAR_LAST.search(text):
-            raise ValueError(f"{text!r} could mean several times; {cure}")
+            raise ValueError(f"it could mean several times; {cure}")
         return moment if moment.tzinfo or not names[0] else self._abbreviated(moment, names[0])
 
     def _abbreviated(self, moment: datetime, name: str) -> datetime:
@@ -107,13 +124,13 @@ class TimeReader:
         for own in (moment.replace(tzinfo=self._zone, fold=fold) for fold in (0, 1)):
             if own.tzname() == name:
                 return own
-        raise ValueError(f"{name} may be one of several zones; set {self._section}.timezone to it")
+        raise ValueError(f"it has {name}, which several zones use; set {self._section}.timezone")
 
     def _place(self, moment: datetime, zone: tzinfo | None) -> int | TwoTimes:
         if moment.tzinfo:
             return round(1000 * moment.timestamp())
         if zone is None:
-            raise ValueError(f"{moment} has no zone; set {self._section}.timezone")
+            raise ValueError(f"it has no zone; set {self._section}.timezone")
         first = round(1000 * moment.replace(tzinfo=zone).timestamp())
         second = round(1000 * moment.replace(tzinfo=zone, fold=1).timestamp())
         # In the hour that spring skips, the first is as a clock that is yet to be moved has it.
@@ -124,4 +141,4 @@ def _zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a known zone") from None
+        raise ValueError("it names a zone that is not known") from None

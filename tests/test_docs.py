@@ -4,6 +4,7 @@ import pytest
 
 from smcbandit import Bandit
 from smcbandit.service.config.loading import load_settings
+from smcbandit.service.config.settings import Settings
 from smcbandit.wire.rejections import Reason
 from tests.support.environment import ROOT
 
@@ -23,6 +24,15 @@ def test_the_example_specs_make_bandits(page, tmp_path):
     (spec,) = load_settings(tmp_path / "settings.toml", {}, {}).specs.values()
     allocation = Bandit.from_spec(spec, seed=1).allocation()
     assert max(allocation, key=allocation.get) == spec.arm_ids[0]
+
+
+@pytest.mark.parametrize("page", ["managed-kafka", "schema-registry", "global-ids", "security"])
+def test_the_recipes_are_valid_settings(page, tmp_path):
+    recipes = re.findall(r"```toml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    assert recipes
+    for recipe in recipes:
+        (tmp_path / "settings.toml").write_text(recipe)
+        assert load_settings(tmp_path / "settings.toml", {}, {}) != Settings()
 
 
 def test_every_reason_for_a_rejection_is_documented():

@@ -260,6 +260,32 @@ tests:
               summary: Many conversions are rejected as orphan_conversion.
               runbook: docs/runbook.md#smcbanditmanyconversionsrejected
 
+  - name: a few fields are unreadable, and later many
+    interval: 10m
+    input_series:
+      - series: smcbandit_events_total{job="j", input="clicks"}
+        values: 0+1000x30
+      - series: smcbandit_unreadable_fields_total{job="j", input="clicks"}
+        values: 0+5x15 200+100x14
+      - series: smcbandit_router_events_total{job="r", input="conversions"}
+        values: 0+10x30
+      - series: smcbandit_router_unreadable_fields_total{job="r", input="conversions"}
+        values: 0x15 10+10x14
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: SmcbanditFieldsUnreadable
+      - eval_time: 4h
+        alertname: SmcbanditFieldsUnreadable
+        exp_alerts:
+          - exp_labels: { job: j, input: clicks, severity: warning }
+            exp_annotations:
+              summary: Many clicks have a field that cannot be used.
+              runbook: docs/runbook.md#smcbanditfieldsunreadable
+          - exp_labels: { job: r, input: conversions, severity: warning }
+            exp_annotations:
+              summary: Many conversions have a field that cannot be used.
+              runbook: docs/runbook.md#smcbanditfieldsunreadable
+
   - name: events turn invalid, beside harmless repeats
     interval: 1m
     input_series:

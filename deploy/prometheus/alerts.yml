@@ -157,6 +157,21 @@ groups:
           summary: The routers reject many events as {{ $labels.reason }}.
           runbook: docs/runbook.md#smcbanditrouterrejecting
 
+      # Under routing, only the routers meet them.
+      - alert: SmcbanditFieldsUnreadable
+        expr: |
+          sum by (job, input) (increase(smcbandit_unreadable_fields_total[1h]))
+          > 5 + 0.02 * sum by (job, input) (increase(smcbandit_events_total[1h]))
+          or
+          sum by (job, input) (increase(smcbandit_router_unreadable_fields_total[1h]))
+          > 5 + 0.02 * sum by (job, input) (increase(smcbandit_router_events_total[1h]))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Many {{ $labels.input }} have a field that cannot be used.
+          runbook: docs/runbook.md#smcbanditfieldsunreadable
+
       - alert: SmcbanditRouterLagGrowing
         expr: |
           sum by (job) (smcbandit_router_lag_records)

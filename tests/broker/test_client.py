@@ -142,7 +142,7 @@ def test_a_client_serves_and_keeps_its_events_until_the_topics_exist(deployment)
 
 def test_a_topic_that_cannot_be_written_neither_holds_back_the_other_nor_repeats_it(deployment):
     def create(section):
-        request = {deployment.topics[section]: {"num_partitions": 2}}
+        request = {deployment.topics[section]: {"num_partitions": 2, "replication_factor": 1}}
         deployment.admin.create_topics(request, wait_for_metadata=True)
 
     def written(section):

@@ -158,7 +158,7 @@ def test_routing_is_turned_on_with_no_event_lost_or_counted_twice(deployment):
     def move_to_a_new_group(file):
         assert deployment.command("checkpoint", "export", file).returncode == 0
         group = deployment.environment["SMCBANDIT_GROUP"] = f"{deployment.group}-{file}"
-        deployment.environment["SMCBANDIT_ROUTING"] = "embedded"
+        deployment.environment |= {"SMCBANDIT_ROUTING": "embedded", "SMCBANDIT_JOIN_IDS": "global"}
         deployment.topics |= {
             group + kind: f"{group}-routed-{kind}" for kind in ("impressions", "clicks")
         }

@@ -80,7 +80,11 @@ def test_bad_records_aborted_transactions_and_every_codec(deployment):
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_a_poll_decompresses_only_so_much_and_loses_no_record(deployment, codec):
     topic = deployment.topics["impressions"]
-    request = {"num_partitions": 2, "configs": {"max.message.bytes": "20000000"}}
+    request = {
+        "num_partitions": 2,
+        "replication_factor": 1,
+        "configs": {"max.message.bytes": "20000000"},
+    }
     deployment.admin.create_topics({topic: request}, wait_for_metadata=True)
     large = {"batch.size": 10**9, "message.max.bytes": 10**9, "linger.ms": 60_000}
     producer = confluent_kafka.Producer(

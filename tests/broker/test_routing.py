@@ -27,7 +27,8 @@ class Team:
             [deployment.topics[k] for k in ("impressions", "clicks")],
         )
         requests = {
-            topic: {"num_partitions": n} for topic, n in zip(self.topics, partitions, strict=False)
+            topic: {"num_partitions": n, "replication_factor": 1}
+            for topic, n in zip(self.topics, partitions, strict=False)
         }
         deployment.admin.create_topics(requests, wait_for_metadata=True)
         deployment.topics |= {

@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 from uuid import UUID
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from smcbandit.service.config.loading import load_settings
 from smcbandit.service.config.settings import EventTopic, Settings
 from smcbandit.wire.events import Click, Conversion, Impression
 from smcbandit.wire.inputs import Input
@@ -13,6 +15,7 @@ from smcbandit.wire.mapping.fields import Fields
 from smcbandit.wire.mapping.paths import Path
 from smcbandit.wire.rejections import Refusal
 from smcbandit.wire.scalars import as_id
+from tests.support.environment import ROOT
 from tests.support.events import T0, Driver, click, impression
 
 IDS = {"impression_id": 1, "campaign_id": "c"}
@@ -101,6 +104,20 @@ def test_any_key_can_be_named(keys):
     for key in reversed(keys):
         record = {key: record}
     assert Path(".".join(map(json.dumps, keys))).find(record, record) == 7
+
+
+GUIDE = (ROOT / "docs/mapping.md").read_text()
+
+
+def test_the_guides_paths_and_its_batch_are_as_it_says(tmp_path):
+    rows = re.findall(r"^\| `(\S+)` \| `(\{.*\})` \|$", GUIDE, re.MULTILINE)
+    assert [Path(path).find(json.loads(record)) for path, record in rows] == [7] * 7
+    _, batch, where = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
+    (tmp_path / "own.toml").write_text(f'format = "json"\n{batch}{where}')
+    (record,) = re.findall(r"```json\n(.*?)```", GUIDE, re.DOTALL)
+    decoder = load_settings(tmp_path / "own.toml", {}, {}).decoder(Input.IMPRESSIONS)
+    expected = Impression("r-17:1", 42, "red", context={"device": "phone"})
+    assert decoder.decode(record.encode()) == [expected]
 
 
 def test_an_id_of_several_fields_is_the_same_only_for_the_same_parts(decode):

@@ -11,10 +11,12 @@ RELEASE = "6afa2be"  # it writes format 2
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes every test of the one-node broker, so that there is one."""
-    for item in items:
-        if item.get_closest_marker("kafka") and not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group("kafka"))
+    """Tests on a broker mostly wait. So two processes share them, beside one that computes."""
+    on_broker = [item for item in items if item.get_closest_marker("kafka")]
+    files = list(dict.fromkeys(item.path for item in on_broker))
+    for item in on_broker:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"kafka-{files.index(item.path) % 2}"))
 
 
 @pytest.fixture(autouse=True)

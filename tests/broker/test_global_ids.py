@@ -9,7 +9,7 @@ import pytest
 from smcbandit.client import Client
 from tests.support.scraping import Scrape
 
-pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("own events")]
+pytestmark = pytest.mark.kafka
 
 CAMPAIGNS = [f"campaign-{number}" for number in range(8)]
 INPUTS = "impressions", "clicks", "conversions"

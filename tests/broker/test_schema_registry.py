@@ -5,7 +5,7 @@ import pytest
 from tests.support.registry_stub import PASSWORD, USER, avro, avro_record, framed, registry_stub
 from tests.support.scraping import Scrape, get
 
-pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("own events")]
+pytestmark = pytest.mark.kafka
 
 SHOWN = avro_record("Shown", impression_id="long", campaign_id="string", arm_id="string")
 WIDER = avro_record(

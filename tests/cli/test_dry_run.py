@@ -105,6 +105,7 @@ def test_what_the_counts_would_hide_is_said(dry_run, tmp_path):
     assert "'typo' has a spec, but no impression" in notes
     crowded = "--set", "limits.pending_impressions=1000"
     assert "sort each file" in dry_run([*IMPRESSIONS, impression("late")], CLICKS, *crowded).stderr
+    assert "set time_format" in dry_run([impression(1, ts_ms=20260113153000)], []).stderr
     assert "for 364 days" in dry_run([*IMPRESSIONS, impression("x", 365 * 24 * HOUR)], []).stderr
 
 

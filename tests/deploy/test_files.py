@@ -39,7 +39,9 @@ def test_each_alert_has_a_runbook_entry_and_is_seen_both_quiet_and_firing(rule):
 
 def test_the_routers_alerts_read_its_metrics():
     collector = RouterCollector(
-        lambda: RouterReport(0, routed={"clicks": 0}, lag={("clicks", 0): 1})
+        lambda: RouterReport(
+            0, routed={"clicks": 0}, lag={("clicks", 0): 1}, unreadable={"clicks": 0}
+        )
     )
     exported = {sample.name for family in collector.collect() for sample in family.samples}
     assert set() < set(re.findall(r"smcbandit_router\w+", ALERTS.read_text())) <= exported

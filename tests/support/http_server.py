@@ -1,6 +1,7 @@
+import json
 import threading
 from contextlib import contextmanager
-from http.server import HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 @contextmanager
@@ -12,3 +13,24 @@ def serving(handler):
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def answering_in_json(answer):
+    """Yields its address. `answer` takes a path, headers and a body, for a status and data."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
+            status, data = answer(self.path, self.headers, body)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(data).encode())
+
+        do_POST = do_GET  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with serving(Handler) as server:
+        yield f"http://127.0.0.1:{server.server_port}"

@@ -4,10 +4,9 @@ import base64
 import json
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote_plus
 
-from tests.support.http_server import serving
+from tests.support.http_server import answering_in_json
 
 CLIENT_SECRET = "oauth s3cret:+é"
 
@@ -28,7 +27,8 @@ class Issuer:
         self.lifetime_s, self.url, self.is_down = lifetime_s, None, False
         self.tokens, self.forms, self.first_expiry = [], [], None
 
-    def answer(self, authorization, form):
+    def answer(self, path, headers, body):
+        authorization, form = headers["Authorization"], dict(parse_qsl(body))
         name, secret = map(unquote_plus, base64.b64decode(authorization[6:]).decode().split(":"))
         if self.is_down:
             return 503, {}
@@ -44,18 +44,6 @@ class Issuer:
 @contextmanager
 def identity_provider(lifetime_s):
     issuer = Issuer(lifetime_s)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-            status, answer = issuer.answer(self.headers["Authorization"], form)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with serving(Handler) as server:
-        issuer.url = f"http://127.0.0.1:{server.server_port}/token"
+    with answering_in_json(issuer.answer) as address:
+        issuer.url = f"{address}/token"
         yield issuer

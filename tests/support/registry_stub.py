@@ -5,12 +5,11 @@ import io
 import json
 import struct
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote, urlsplit
 
 import fastavro
 
-from tests.support.http_server import serving
+from tests.support.http_server import answering_in_json
 
 USER, PASSWORD = "reader", "registry s3cret:/"
 
@@ -29,7 +28,8 @@ class Registry:
         place = {"id": schema_id, "subject": f"s/{schema_id}", "version": 1}
         self.answers[f"/subjects/s/{schema_id}/versions/1"] = answer | place
 
-    def answer(self, path, authorization):
+    def answer(self, url, headers, body):
+        path, authorization = unquote(urlsplit(url).path), headers["Authorization"]
         self.requests += 1
         if self.trouble:
             return self.trouble, {"message": "not now"}
@@ -46,20 +46,7 @@ class Registry:
 @contextmanager
 def registry_stub():
     registry = Registry()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = unquote(urlsplit(self.path).path)
-            status, answer = registry.answer(path, self.headers["Authorization"])
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with serving(Handler) as server:
-        registry.url = f"http://127.0.0.1:{server.server_port}"
+    with answering_in_json(registry.answer) as registry.url:
         yield registry
 
 

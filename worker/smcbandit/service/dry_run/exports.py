@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from smcbandit.wire.inputs import Input
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.rejections import Refusal
 
-_PEEKED_LINES = 1000
+_PEEKED_LINES, _PEEKED_BYTES = 1000, 2_000_000
 _KCAT_KEYS = {"topic", "partition", "offset", "payload"}
 _KCAT_GROWTH = 6  # it writes a control byte as \u0001
 
@@ -28,21 +29,36 @@ class Export(NamedTuple):
 def open_export(file: Path, source: Input, settings: Settings) -> Export:
     """Tools write JSON, whatever the topic's format. Only kcat can keep the topic's own bytes."""
     lines = _lines(file, _KCAT_GROWTH * settings.limits.record_bytes)
-    head = list(islice(lines, _PEEKED_LINES))
-    own: EventTopic = replace(getattr(settings, source), topic=source.value)
+    head, own = _head(lines), replace(getattr(settings, source), topic=source.value)
     ways = [(as_json := replace(own, format="json"), False)]
     if any(_from_kcat(line) is not line for line in head):
         # The last is for settings that were written to take the wrapping off themselves.
         ways = [(as_json, True), (own, True), (as_json, False)]
-    for topic, unwraps in [*ways, ways[0]]:
+    trials = []
+    for topic, unwraps in ways:
         decoder = replace(settings, **{source.value: topic}).decoder(source)
-        records = map(_from_kcat, head) if unwraps else head
-        events = ((own, each) for own in records for each in decoder.decode(own.value))
-        if first := next((own for own in events if not isinstance(own[1], Refusal)), None):
+        records = list(map(_from_kcat, head)) if unwraps else head
+        found = [(record, each) for record in records for each in decoder.decode(record.value)]
+        trials.append((len(found), topic, unwraps))
+        for record, event in found:
+            if not isinstance(event, Refusal):
+                has_times = record.timestamp >= 0 or event.ts_ms is not None
+                return Export(topic, _records(chain(head, lines), unwraps), has_times)
+    _, topic, unwraps = min(trials, key=itemgetter(0))  # with the fewest refusals
+    return Export(topic, _records(chain(head, lines), unwraps), has_times=True)
+
+
+def _head(lines: Iterator[PlainRecord]) -> list[PlainRecord]:
+    head, size = [], 0
+    for line in islice(lines, _PEEKED_LINES):
+        head.append(line)
+        if (size := size + len(line.value or b"")) > _PEEKED_BYTES:
             break
-    has_times = not first or first[0].timestamp >= 0 or getattr(first[1], "ts_ms", 0) is not None
-    whole = chain(head, lines)
-    return Export(topic, map(_from_kcat, whole) if unwraps else whole, has_times)
+    return head
+
+
+def _records(lines: Iterator[PlainRecord], unwraps: bool) -> Iterator[PlainRecord]:
+    return map(_from_kcat, lines) if unwraps else lines
 
 
 def _from_kcat(line: PlainRecord) -> PlainRecord:

@@ -10,6 +10,7 @@ from smcbandit.wire.rejections import Reason
 from smcbandit.wire.strict import listing
 
 _LONG_GAP_MS = 7 * DAY_MS
+_YEAR_2100_MS = 4_102_444_800_000
 _NOTABLE_SHARE = 0.05
 _HIGHEST_LIKELY_CTR = 0.5
 _FEWEST_TO_JUDGE = 20  # impressions; a hand-made example may be all clicks
@@ -25,6 +26,8 @@ def remarks(stats: TaskStats, output: TickOutput) -> Iterator[str]:
             f"No impression comes for {gap.length_ms // DAY_MS:,} days after ts_ms {gap.after_ms}, "
             "and over such a gap the model forgets most of what it knew."
         )
+    if stats.latest_event_ms > _YEAR_2100_MS:
+        yield "Some times are past the year 2100. If they are dates in digits, set time_format."
     yield from _unlikely_totals(stats)
     for name, campaign in sorted(stats.campaigns.items()):
         yield from _of_campaign(name, campaign)

@@ -100,8 +100,9 @@ class MappedDecoder:
     def _read(self, fields: list[_Field], item: object, record: object) -> dict[str, Any] | Refusal:
         found, matched = {}, self.tally.matched
         for field in fields:
-            # Formats with no null write an empty string.
-            if (given := field.find(item, record)) is not None and given != "":
+            given = field.find(item, record)
+            # Formats with no null write an empty string, though a feature may have it as a level.
+            if given is not None and (given != "" or fields is self._context):
                 matched.add(field.setting)
                 try:
                     found[field.name] = field.convert(given)

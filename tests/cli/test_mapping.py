@@ -138,7 +138,7 @@ def test_what_is_left_out_is_said(dry_run):
     assert totals(result) == PLAIN
     assert json.loads(result.stdout)["passed_over"] == {"clicks": len(CLICKS)}
     for remark in [
-        f"clicks.where passed over {len(CLICKS)} events",
+        f"passed over {len(CLICKS)} among the clicks, by `where`",
         "no impression has `in_holdot` (did you mean `in_holdout`?); see impressions.fields",
         "no impression has `context.years`",
         f"`price`: 'n/a' is not a number; {len(CLICKS)} so far could not be used",
@@ -152,6 +152,12 @@ def test_clicks_with_no_campaign_are_told_of_global_ids_and_then_count(dry_run, 
     assert 'join.ids = "global"' in dry_run(settings, IMPRESSIONS, clicks).stdout
     result = dry_run(settings, IMPRESSIONS, clicks, "--json", "--set", "join.ids=global")
     assert totals(result) == PLAIN
+
+
+def test_an_id_that_two_campaigns_share_is_told_from_a_repeat(dry_run):
+    shown = [*IMPRESSIONS, IMPRESSIONS[-1] | {"campaign_id": "d"}]
+    assert "'c' and 'd' share an impression id" in dry_run('join.ids = "global"', shown, []).stderr
+    assert "share" not in dry_run('join.ids = "global"', IMPRESSIONS, []).stderr
 
 
 @pytest.mark.parametrize("change", ["2026-03-29T01:00Z", "2026-10-25T01:00Z"])

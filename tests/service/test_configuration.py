@@ -92,7 +92,15 @@ def test_the_docs_give_every_setting_with_its_default(load):
     documented = dict(
         re.findall(r"^\| `([a-z_.]+)` \| `([^`]+)` \|", "".join([text, *more]), re.MULTILINE)
     )
-    of_each_topic = ".format", ".time_unit", ".time_format", ".timezone", ".decoder", ".batch"
+    of_each_topic = (
+        ".format",
+        ".time_unit",
+        ".time_format",
+        ".epoch",
+        ".timezone",
+        ".decoder",
+        ".batch",
+    )
     expected = {
         key: str(value) or "none"
         for key, value in defaults().items()

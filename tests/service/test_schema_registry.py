@@ -86,6 +86,20 @@ def test_avro_with_a_reference_and_logical_types(registry, settings):
     assert registry.requests == 2
 
 
+def test_avros_newer_types_and_a_date_that_python_cannot_hold(registry, settings):
+    def schema(uuid, nanos, millis):
+        key = {"type": "fixed", "name": "Id", "size": 16} | uuid
+        times = {"ts_ms": {"type": "long"} | nanos, "ends": {"type": "long"} | millis}
+        return avro_record("Sale", impression_id=key, campaign_id="string", **times)
+
+    kinds = "uuid", "timestamp-nanos", "timestamp-millis"
+    registry.add(1, "AVRO", schema(*({"logicalType": kind} for kind in kinds)))
+    sale = {"impression_id": UUID(int=5).bytes, "campaign_id": "c", "ts_ms": T0 * 10**6}
+    value = avro(1, schema({}, {}, {}), sale | {"ends": 2**63 - 1})
+    decoder = settings(source=Input.CONVERSIONS).decoder(Input.CONVERSIONS)
+    assert decoder.decode(value) == [Conversion(str(UUID(int=5)), "c", T0)]
+
+
 @pytest.mark.parametrize("as_text", [True, False], ids=["text", "descriptors"])
 def test_protobuf_with_a_reference_a_nested_message_and_defaults(
     registry, settings, tmp_path, as_text
@@ -163,7 +177,7 @@ def test_records_wait_for_a_replica_that_lags_and_not_for_junk(registry, setting
     monkeypatch.setattr(cache, "_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(cache, "_LAG_SECONDS", 1e9)
     registry.add(1, "JSON", {})
-    own, values = settings(), [as_json(1), None, b"x", framed(2**31, b""), as_json(2), as_json(1)]
+    own, values = settings(), [as_json(1), b"", b"x", framed(2**31, b""), as_json(2), as_json(1)]
     gate, decode = own.gates()["impressions"], own.decoder(Input.IMPRESSIONS).decode
     records = [PlainRecord(0, 0, None, value) for value in values]
 

@@ -25,7 +25,7 @@ NOT_STORED = {
     "ClickExposure": "instalments_take_ms cells",
     "ConversionExposure": "weigh",
     "UpdateScheduler": "registry campaigns cells",
-    "CampaignRegistry": "config footprint capacity missing_context",
+    "CampaignRegistry": "config footprint capacity missing_context shared_id",
     "Cells": "numbers",
     "Campaign": "revision needs_audit is_probing failure summary summary_basis stats phase_span "
     "ages_at_ms",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from smcbandit.service.config.loading import load_settings
 from smcbandit.service.config.settings import EventTopic, Settings
+from smcbandit.stream.config import JoinSettings
 from smcbandit.wire.events import Click, Conversion, Impression
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.mapping.fields import Fields
@@ -89,6 +90,10 @@ def test_a_clicks_value_past_any_float_does_not_cost_a_mapped_click(decode):
         ("ads.0", {"ads": {"0": 7}}),
         ("p[key=ad.id].value.int", {"p": [{"key": "x"}, {"key": "ad.id", "value": {"int": 7}}]}),
         ("p[index=2].value", {"p": [{"index": 1, "value": 1}, {"index": 2, "value": 7}]}),
+        ("p.*.n", {"p": {"a": {}, "com.acme.Ad": {"n": 7}}}),
+        ("*", {"a": 1, "*": 7}),
+        ("a|b", {"a": 1, "a|b": 7}),
+        ("a.x | $.b", {"a": {}, "b": 7}),
         ("message.ad.id", {"message": ' {"ad": {"id": 7}}'}),
         ("a.0.b", {"a": json.dumps([json.dumps(json.dumps({"b": 7}))])}),
     ],
@@ -98,7 +103,7 @@ def test_a_path_finds_its_value(path, record):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
-@given(keys=st.lists(st.text(' ."[]=\\$01aé\n', max_size=4), min_size=1, max_size=3))
+@given(keys=st.lists(st.text(' ."[]=\\$*@|01aé\n', max_size=4), min_size=1, max_size=3))
 def test_any_key_can_be_named(keys):
     record = 7
     for key in reversed(keys):
@@ -111,7 +116,7 @@ GUIDE = (ROOT / "docs/mapping.md").read_text()
 
 def test_the_guides_paths_and_its_batch_are_as_it_says(tmp_path):
     rows = re.findall(r"^\| `(\S+)` \| `(\{.*\})` \|$", GUIDE, re.MULTILINE)
-    assert [Path(path).find(json.loads(record)) for path, record in rows] == [7] * 7
+    assert [Path(path.replace("\\", "")).find(json.loads(own)) for path, own in rows] == [7] * 9
     _, batch, where = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
     (tmp_path / "own.toml").write_text(f'format = "json"\n{batch}{where}')
     (record,) = re.findall(r"```json\n(.*?)```", GUIDE, re.DOTALL)
@@ -159,7 +164,8 @@ def test_a_batch_may_be_nested_or_in_a_string_and_its_envelope_can_be_read(decod
 def test_an_event_with_no_envelope_counts_and_a_wrong_batch_is_named(decoder):
     own = decoder('batch = "evnts"')
     assert own.decode(json.dumps(IDS).encode()) == [Click(1, "c")]
-    assert own.decode(json.dumps({"events": [IDS]}).encode())[0].reason == "invalid"
+    assert own.decode(json.dumps({"events": [IDS]}).encode()) == []
+    assert own.tally.passed_over == 1
     assert list(own.tally.remarks().values()) == [
         "no record has `evnts` (did you mean `events`?); see clicks.batch"
     ]
@@ -172,6 +178,8 @@ def test_an_event_with_no_envelope_counts_and_a_wrong_batch_is_named(decoder):
         ('"2"', [2, "2", 2.0], ["02", 3]),
         ('"02"', ["02"], ["2"]),
         ("false", [False, 0, "0", "false", "False", "f"], [True, 1, "", None, "maybe"]),
+        ("{not = true}", [False, None, 0, "maybe"], [True, 1, "t"]),
+        ('{not = ["bot", 3]}', ["human", None], ["bot", "3"]),
         ("1", [1, "1", True], [False, "true"]),
         ('"true"', ["true", True], [False, 1]),
         (f"{2**62 + 1}", [2**62 + 1, str(2**62 + 1)], [2**62, str(2**62)]),
@@ -199,6 +207,46 @@ def test_booleans_are_read_and_an_unreadable_option_costs_only_itself(decoder, s
     found = own.decode(json.dumps([*records, records[0] | {"propensity": "high"}]).encode())
     assert [each.holdout for each in found] == [True, False, True, False, True, *[None] * 3, True]
     assert own.tally.unreadable.total() == 2 + (not settings)
+
+
+def test_requests_that_got_no_ad_are_passed_over_and_a_batch_may_be_of_bare_ids(decoder):
+    fields = '{impression_id = ["$.query", "@"], campaign_id = "$.page", arm_id = "@"}'
+    own = decoder(f'batch = "hits"\nfields = {fields}', Input.IMPRESSIONS)
+    records = [
+        {"query": 1, "page": "c"} | more for more in ({"hits": None}, {}, {"hits": ["a", 2]})
+    ]
+    found = own.decode(json.dumps(records).encode())
+    assert found == [Impression("1:a", "c", "a"), Impression("1:2", "c", 2)]
+    assert (own.tally.passed_over, own.tally.remarks()) == (2, {})
+
+
+def test_what_only_some_events_lack_is_said_where_it_changes_the_totals(decoder):
+    settings = """where = {is_bot = false, tset = {not = true}}
+        fields = {value = "sum.double", conversion_id = ["order", "sku"]}"""
+    own, sale = decoder(settings, Input.CONVERSIONS), IDS | {"is_bot": 0, "order": 1}
+    records = [sale | {"sum": {"double": 9.5}, "sku": "x"}, sale | {"sum": {"long": 10}}, IDS]
+    found = own.decode(json.dumps(records).encode())
+    assert [(each.value, each.conversion_id) for each in found] == [(9.5, "1:x"), (None, "1:")]
+    said = [remark.partition(" (")[0] for remark in own.tally.remarks().values()]
+    assert sorted(said) == [
+        "no record has `tset`",
+        "not every conversion has `sku`",
+        "not every conversion has `sum.double`",
+        "not every record has `is_bot`",
+    ]
+
+
+def test_the_zeros_of_unset_protobuf_fields_name_no_campaign_and_no_time():
+    own = Settings(clicks=EventTopic("c", "json", time_unit="s"), join=JoinSettings(ids="global"))
+    record = b'{"impression_id": 0, "campaign_id": 0, "ts_ms": 0, "value": 0}'
+    assert own.decoder(Input.CLICKS).decode(record) == [Click(0, value=0)]
+
+
+@pytest.mark.parametrize("settings", ["", 'fields.arm_id = "arm_id"'], ids=["plain", "mapped"])
+def test_half_an_emoji_does_not_cost_its_event(decode, settings):
+    context = {"cut": "hi \ud83d", "whole": "😀", "text": "\\ud83d"}
+    (found,) = decode(settings, IDS | {"arm_id": "a", "context": context}, Input.IMPRESSIONS)
+    assert found.context == context | {"cut": "hi \ufffd"}
 
 
 def test_a_conversion_counts_without_an_unreadable_order_id(decode):

@@ -54,6 +54,11 @@ def at(value):
         ("", "2026-01-13 15:30:00 +0000 UTC"),
         ('time_format = "%d/%b/%Y:%H:%M:%S %z"', "13/Jan/2026:16:30:00 +0100"),
         (f'time_format = "%Y%m%d%H%M%S"\n{BERLIN}', 20260113163000),
+        (f'time_format = "%d.%m.%Y %H:%M %Z"\n{BERLIN}', "13.01.2026 15:30 UTC"),
+        (f'time_format = "%Y%m%dT%H%MZ"\n{BERLIN}', "20260113T1530Z"),
+        (f'epoch = "local"\n{BERLIN}', WHEN + HOUR),  # Debezium
+        (BERLIN, WHEN),
+        ("", {"_seconds": str(WHEN // 1000), "_nanoseconds": 0}),
         ("", str(WHEN)),
         ('time_unit = "s"', f"{WHEN / 1000:.9E}"),
         ('time_unit = "s"', WHEN / 1000),
@@ -123,6 +128,15 @@ def test_local_times_stay_right_when_the_clocks_change(zone, change, gap_s, reco
     assert (
         EventReader(Input.CLICKS, config, Rejections()).read(records, None).ts_ms.tolist() == truth
     )
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["yyyy-MM-dd HH:mm", "%Y-%m-%d %H:%m", "%d/%m %H:%M", "%Y-%m-%d %H:%M %p", "%Y%m%d %I:%M"],
+)
+def test_a_time_format_that_cannot_be_right_is_refused_at_once(decoder, pattern):
+    with pytest.raises(ValueError, match="`time_format` must give"):
+        decoder(f'time_format = "{pattern}"')
 
 
 def test_an_abbreviation_tells_the_two_passes_of_an_hour_apart(decode):

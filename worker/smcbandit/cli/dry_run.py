@@ -85,7 +85,7 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
 
 def _shares(result: DryRun) -> Iterator[str]:
     for source, count in result.passed_over.items():
-        yield f"{source}.where passed over {count:,} events"
+        yield f"passed over {count:,} among the {source}, by `where` or as records with no event"
     arms = [arm for own in result.decisions.values() if own for arm in own.arms.values()]
     for source, trial in ((Input.CLICKS, "an impression"), (Input.CONVERSIONS, "a click")):
         joined = sum(getattr(arm, source) for arm in arms)

@@ -198,8 +198,13 @@ class Funnel:
         return is_known | conversions.knows(keys) if source.trails else is_known
 
     def _take_impressions(self, impressions: EventBatch) -> None:
-        if not (impressions := self._clicks.join.deduplicate(impressions)):
-            return
+        new, repeats = self._clicks.join.deduplicate(impressions)
+        if new:
+            self._count_impressions(new)
+        if repeats and self._config.join.has_global_ids:
+            self._registry.check_repeats(repeats, self._clicks.join.cells_of(repeats.keys))
+
+    def _count_impressions(self, impressions: EventBatch) -> None:
         cells = self._registry.count_impressions(impressions)
         impressions, cells = impressions[cells != NO_CELL], cells[cells != NO_CELL]
         self.counted[Input.IMPRESSIONS] += len(impressions)

@@ -214,7 +214,7 @@ class PartitionTask:
             self._publisher.due(drafts, behind_ms, reading, self._holds, wall_ms),
             self._publisher.tombstones(drafts, wall_ms),
             self._rejections.take_samples(),
-            self._lifecycle.take_notices(),
+            [*self._lifecycle.take_notices(), *self._registry.take_notices()],
             self._registry.missing_context.take_notices(wall_ms),
             [remark for reader in self._readers.values() for remark in reader.take_remarks()],
         )

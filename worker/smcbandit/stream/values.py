@@ -82,7 +82,7 @@ class InputStats(NamedTuple):
     lost: int  # records that retention took unread
     counted: int  # events; this and the rest are since the task began
     longest_gap: Gap  # between two records' times
-    passed_over: int  # events that `where` left out
+    passed_over: int  # events and records that its mapping left out
     unreadable: int  # optional fields
 
 

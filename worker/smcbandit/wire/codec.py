@@ -32,6 +32,7 @@ T = TypeVar("T")
 FRAME_BYTES = 5  # a Schema Registry's: a zero, and then the schema's id
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
 
 
@@ -61,14 +62,23 @@ def too_many(events: int) -> Refusal:
 
 
 def parser(wire_format: Format) -> Callable[[bytes], Any]:
-    if wire_format == "json":
-        decode = msgspec.json.Decoder(float_hook=float).decode  # or 1e999 would spoil its record
-        return lambda value: decode(_without_non_finite(value))
-    return msgspec.msgpack.decode
+    if wire_format != "json":
+        return msgspec.msgpack.decode
+    decode = msgspec.json.Decoder(float_hook=float).decode  # or 1e999 would spoil its record
+
+    def parse(value: bytes) -> Any:
+        try:
+            return decode(value)
+        except msgspec.DecodeError:
+            return decode(_repaired(value))
+
+    return parse
 
 
-def _without_non_finite(text: bytes) -> bytes:
-    """Python writes NaN and Infinity, which JSON lacks. They become a value that no field takes."""
+def _repaired(text: bytes) -> bytes:
+    """Python writes NaN and Infinity, which become a value that no field takes. JavaScript writes
+    half of an emoji that it has cut, which becomes the replacement character."""
+    text = _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", text)
     if b"NaN" not in text and b"Infinity" not in text:
         return text
     return _STRING_OR_NON_FINITE.sub(lambda found: found[1] or b"[]", text)
@@ -143,7 +153,7 @@ class EventDecoder(Generic[E]):
         try:
             whole = self._decode_whole(value)
         except _UNREADABLE:
-            return self._salvage(_without_non_finite(value) if self._format == "json" else value)
+            return self._salvage(_repaired(value) if self._format == "json" else value)
         if not isinstance(whole, list):
             return [whole]
         return whole if len(whole) <= self._limits.events_per_record else [too_many(len(whole))]

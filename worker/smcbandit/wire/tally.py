@@ -8,10 +8,11 @@ class Tally:
     """Each note is filed under the setting that would mend it."""
 
     def __init__(self) -> None:
-        self.passed_over = 0  # events, by `where`
+        self.passed_over = 0  # events that `where` does not want, and records with none
         self.unreadable: Counter[str] = Counter()  # optional fields
         self.matched: set[str] = set()  # the settings that some event has fitted
         self._faults: dict[str, str] = {}
+        self._expected_always: set[str] = set()
         self._misses: Counter[str] = Counter()
         self._descriptions: dict[str, Callable[[], str]] = {}
 
@@ -19,18 +20,25 @@ class Tally:
         self.unreadable[setting] += 1
         self._faults.setdefault(setting, fault)
 
-    def note_miss(self, setting: str, describe: Callable[[], str]) -> None:
-        if setting not in self.matched:
-            self._misses[setting] += 1
-            self._descriptions[setting] = describe
+    def note_miss(self, setting: str, describe: Callable[[], str], matters: bool = False) -> None:
+        """Unless each miss `matters`, they are of note only while no event has matched."""
+        self._misses[setting] += 1
+        self._descriptions[setting] = describe
+        if matters:
+            self._expected_always.add(setting)
 
     def remarks(self, fewest: int = 1, but: Container[str] = ()) -> dict[str, str]:
-        """On unreadable fields, and on the settings that fit none of at least `fewest` events."""
-        problems = {
-            setting: self._descriptions[setting]()
-            for setting, count in self._misses.items()
-            if count >= fewest and setting not in self.matched and setting not in but
-        }
+        """A setting that no event has matched is doubted only after `fewest` of them."""
+        problems = {}
+        for setting, count in self._misses.items():
+            if setting in but:
+                continue
+            if setting not in self.matched and count >= fewest:
+                problems[setting] = f"no {self._descriptions[setting]()}"
+            elif setting in self.matched and setting in self._expected_always:
+                problems[setting] = (
+                    f"not every {self._descriptions[setting]()}: {count:,} so far lack it"
+                )
         problems |= {
             setting: f"{self._faults[setting]}; {count:,} so far could not be used"
             for setting, count in self.unreadable.items()

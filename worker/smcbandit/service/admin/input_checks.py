@@ -43,7 +43,8 @@ def check_input(
 
     problems = _unreadable(settings, source, rejections, events, len(newest))
     for setting, remark in reader.tally.remarks().items():
-        if setting.startswith(f"{source}.where."):
+        is_in_none = setting not in reader.tally.matched and not events
+        if is_in_none and setting.startswith((f"{source}.where.", f"{source}.batch")):
             problems.append(f"in topic {topic.topic!r}, {remark}")
         elif setting != f"{source}.where":  # a mixed topic may have few of this kind
             log.warning("in the newest records of topic %r, %s", topic.topic, remark)
@@ -61,13 +62,13 @@ def mend(reason: Reason, detail: str, source: Input) -> str | None:
         Reason.UNDECODABLE: f"set {section}.format, or {section}.decoder",
         Reason.INVALID: f"set {section}.fields, or leave such records out by {section}.where",
         Reason.BAD_TIMESTAMP: f"set {section}.time_unit, or {section}.fields.ts_ms",
-        Reason.FUTURE_TIMESTAMP: f"check {section}.timezone, or raise join.clock_skew",
+        Reason.FUTURE_TIMESTAMP: f"check {section}.timezone, and that a file is oldest first",
         Reason.LATE_IMPRESSION: "raise join.lateness",
         Reason.LATE_CLICK: "raise join.lateness",
         Reason.DUPLICATE_IMPRESSION: "none if re-sent; else see impressions.fields.impression_id",
         Reason.DUPLICATE_CLICK: "harmless if re-sent or clicked twice; if not, check clicks.where",
         Reason.ORPHAN_CLICK: "check that clicks.fields gives the impression's own ids",
-        Reason.CLICK_OUTSIDE_WINDOW: "raise join.window or join.early_click",
+        Reason.CLICK_OUTSIDE_WINDOW: "raise join.window or join.early_click, or check the zones",
         Reason.BAD_VALUE: f"set {section}.fields.value, or leave refunds out by {section}.where",
         Reason.LATE_CONVERSION: "raise join.conversion_outage",
         Reason.DUPLICATE_CONVERSION: "harmless if re-sent; to count several, give `conversion_id`",

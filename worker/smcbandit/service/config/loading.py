@@ -16,7 +16,6 @@ from smcbandit.wire import strict
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.layers import overlay
-from smcbandit.wire.mapping.conditions import Bounds
 from smcbandit.wire.spec import Spec, parse_spec
 
 PREFIX = "SMCBANDIT_"
@@ -113,16 +112,16 @@ def _inherit(data: dict[str, Any]) -> None:
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads an unquoted dotted key as tables within tables. One of bounds stays as it is."""
+    """TOML reads an unquoted dotted key as tables within tables. A comparison stays as it is."""
     for key, value in table.items():
-        if isinstance(value, dict) and not _is_bounds(value):
+        if isinstance(value, dict) and not _is_comparison(value):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
 
-def _is_bounds(table: dict[str, Any]) -> bool:
-    return any(type(table.get(end)) in (int, float) for end in Bounds.__struct_fields__)
+def _is_comparison(table: dict[str, Any]) -> bool:
+    return "not" in table or any(type(table.get(end)) in (int, float) for end in ("min", "max"))
 
 
 def _table(data: dict[str, Any], name: str) -> dict[str, Any]:

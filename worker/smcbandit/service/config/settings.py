@@ -26,7 +26,7 @@ from smcbandit.wire.limits import Limits, Positive
 from smcbandit.wire.mapping.conditions import Wanted
 from smcbandit.wire.mapping.decoder import MappedDecoder
 from smcbandit.wire.mapping.fields import FieldMapping, Fields, Paths
-from smcbandit.wire.mapping.times import TimeReader, TimeUnit
+from smcbandit.wire.mapping.times import Epoch, TimeReader, TimeUnit, check_time_format
 from smcbandit.wire.moments import check_timezone
 from smcbandit.wire.spec import Spec
 
@@ -44,6 +44,7 @@ class EventTopic(Topic, frozen=True):
     where: dict[str, Wanted] = {}
     batch: Paths = ""
     time_unit: TimeUnit = "ms"
+    epoch: Epoch = "utc"
     time_format: str = ""
     timezone: str = ""
     decoder: str = ""
@@ -51,6 +52,8 @@ class EventTopic(Topic, frozen=True):
     def __post_init__(self) -> None:
         if self.timezone:
             check_timezone(self.timezone)
+        if self.time_format:
+            check_time_format(self.time_format)
 
     @property
     def is_mapped(self) -> bool:
@@ -200,7 +203,7 @@ class Settings(Struct, frozen=True):
             topic.fields,
             topic.where,
             topic.batch,
-            TimeReader(source, topic.time_unit, topic.timezone, topic.time_format),
+            TimeReader(source, topic.time_unit, topic.epoch, topic.timezone, topic.time_format),
             needs_campaign=source is Input.IMPRESSIONS or not self.join.has_global_ids,
         )
         return MappedDecoder(self._parser(source, topic), mapping, self.limits)

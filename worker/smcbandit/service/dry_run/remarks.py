@@ -82,7 +82,7 @@ def _of_goal(name: str, campaign: CampaignStats) -> Iterator[str]:
     elif goal == "conversions" and not conversions:
         yield f"{start}, but none was counted, so the shares go by clicks."
     elif goal == "value" and not valued:
-        yield f"{start}, but no event has a `value`; see clicks.fields and conversions.fields."
+        yield f"{start}, but no event has a usable `value`; see the inputs' `fields.value`."
 
 
 def _unlikely_rates(name: str, arms: Mapping[str, Arm]) -> Iterator[str]:

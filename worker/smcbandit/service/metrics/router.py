@@ -18,7 +18,7 @@ class RouterCollector(Collector):
         report = self._current()
         for name, meaning, counts in [
             ("events", "Events passed on.", report.routed),
-            ("passed_over_events", "Events that `where` left out.", report.passed_over),
+            ("passed_over_events", "Those that a mapping left out.", report.passed_over),
             ("unreadable_fields", "Optional fields that could not be used.", report.unreadable),
         ]:
             samples = (((source,), count) for source, count in counts.items())

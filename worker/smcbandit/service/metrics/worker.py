@@ -82,7 +82,7 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     yield by_input("lost_records_total", "Records that retention took unread.", lost)
     yield by_input(
         "passed_over_events_total",
-        "Events that `where` left out.",
+        "Those that a mapping left out.",
         lambda part, source: part.stats.inputs[source].passed_over,
     )
     yield by_input(

@@ -1,14 +1,10 @@
 """Asks the registry for a schema and those that it refers to, and makes a parser of them."""
 
-import io
-import json
-from typing import Any
-
-import fastavro
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from smcbandit.service.schema_registry.access import RegistryAccess
+from smcbandit.service.schema_registry.avro import avro_parser
 from smcbandit.service.schema_registry.cache import Parse
 from smcbandit.service.schema_registry.protobuf import protobuf_parser
 from smcbandit.wire.codec import SchemaUnavailableError, parser
@@ -47,7 +43,7 @@ class Fetcher:
             return parser("json")
         imports: dict[str, str] = {}
         self._gather(schema, imports)
-        make = protobuf_parser if schema.schema_type == "PROTOBUF" else _avro_parser
+        make = protobuf_parser if schema.schema_type == "PROTOBUF" else avro_parser
         return make(schema.schema_str or "", imports)
 
     def _gather(self, schema: Schema, imports: dict[str, str]) -> None:
@@ -57,11 +53,3 @@ class Fetcher:
                 found = self._client.get_version(own.subject, own.version, deleted=True).schema  # type: ignore[arg-type]
                 self._gather(found, imports)
                 imports[own.name or ""] = found.schema_str or ""
-
-
-def _avro_parser(text: str, imports: dict[str, str]) -> Parse:
-    named: dict[str, Any] = {}
-    for each in imports.values():
-        fastavro.parse_schema(json.loads(each), named)
-    schema = fastavro.parse_schema(json.loads(text), named)
-    return lambda payload: fastavro.schemaless_reader(io.BytesIO(payload), schema)

@@ -83,15 +83,24 @@ class WindowJoin:
     def matched_trials(self) -> Rows:
         return self._matched.live_rows()
 
-    def deduplicate(self, trials: EventBatch) -> EventBatch:
-        """Those whose ids are new, as far as there is room to remember them."""
+    def cells_of(self, keys: Keys) -> list[int]:
+        """Or -1, for a trial that it does not know."""
+        rows = self._trials.find(keys).tolist()
+        return [int(self._trials.values[row]) if row >= 0 else -1 for row in rows]
+
+    def deduplicate(self, trials: EventBatch) -> tuple[EventBatch, EventBatch]:
+        """Those whose ids are new, as far as there is room to remember them; and the repeats."""
         reject = partial(self._rejections.add_events, self._kind.trial)
         is_new = ~self.knows(trials.keys) & _is_first(trials.keys)
-        reject(trials[~is_new], INPUT_KINDS[self._kind.trial].duplicate, "its id came before")
+        reject(
+            repeats := trials[~is_new],
+            INPUT_KINDS[self._kind.trial].duplicate,
+            "its id came before",
+        )
         new = trials[is_new]
         fits = np.arange(len(new)) < self.room
         reject(new[~fits], Reason.TOO_MANY_PENDING, f"see limits.{self._limit_names[0]}")
-        return new[fits]
+        return new[fits], repeats
 
     def remember(self, trials: Rows) -> EventBatch:
         """Returns the outcomes that were waiting for them, which have yet to be matched."""

@@ -53,6 +53,7 @@ class CampaignRegistry:
             k: v.by_number for k, v in self._cells.items()
         }
         self.missing_context = MissingContext()
+        self._shared_id: str | None = None
         for campaign_id, campaign in self._campaigns.items():
             self._capacity.measure(campaign_id, campaign)
 
@@ -71,6 +72,20 @@ class CampaignRegistry:
             if isinstance(refusal := results[row], Refusal):
                 self._rejections.add_events(Input.IMPRESSIONS, [event], *refusal)
         return cells
+
+    def check_repeats(self, impressions: EventBatch, first_cells: Sequence[int]) -> None:
+        """Under global ids, a repeat in another campaign is not the harmless kind."""
+        for code, number in zip(impressions.codes.tolist(), first_cells, strict=True):
+            own, first = impressions.labels[code].campaign_id, self.cells[Input.CLICKS].get(number)
+            if first and first.campaign_id not in ("", own):
+                self._shared_id = (
+                    f"campaigns {first.campaign_id!r} and {own!r} share an impression id, so with "
+                    'join.ids = "global" their totals are wrong; see docs/global-ids.md'
+                )
+
+    def take_notices(self) -> list[str]:
+        notice, self._shared_id = self._shared_id, None
+        return [notice] if notice else []
 
     def screen_outcomes(self, source: Input, outcomes: EventBatch, cells: Int32s) -> EventBatch:
         """By the campaigns of their trials, which are in `cells`."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from smcbandit.wire.scalars import as_boolean, as_number
 
@@ -11,26 +11,30 @@ Scalar = str | int | float | bool
 Condition = Callable[[object], bool]
 
 
-class Bounds(Struct, frozen=True, forbid_unknown_fields=True):
-    """The numbers from `min` to `max`, with both ends."""
+class Comparison(Struct, frozen=True, forbid_unknown_fields=True):
+    """The numbers from `min` to `max`, with both ends; or all but the `unwanted`."""
 
     min: float = -math.inf
     max: float = math.inf
+    unwanted: Scalar | list[Scalar] | None = field(default=None, name="not")
 
     def __post_init__(self) -> None:
         if not self.min <= self.max:
             raise ValueError("`min` must not be above `max`")
+        if self.unwanted is not None and (self.min, self.max) != (-math.inf, math.inf):
+            raise ValueError("`not` does not go with `min` or `max`")
 
 
-Wanted = Scalar | list[Scalar] | Bounds
+Wanted = Scalar | list[Scalar] | Comparison
 
 
 def condition_of(wanted: Wanted) -> Condition:
-    if isinstance(wanted, Bounds):
-        return lambda given: (
-            (own := as_number(given)) is not None and wanted.min <= own <= wanted.max
-        )
-    return equal_to(wanted if isinstance(wanted, list) else [wanted])
+    if not isinstance(wanted, Comparison):
+        return equal_to(wanted if isinstance(wanted, list) else [wanted])
+    if wanted.unwanted is not None:
+        is_unwanted = condition_of(wanted.unwanted)
+        return lambda given: not is_unwanted(given)
+    return lambda given: (own := as_number(given)) is not None and wanted.min <= own <= wanted.max
 
 
 def equal_to(wanted: Sequence[Scalar]) -> Condition:

@@ -23,6 +23,8 @@ from smcbandit.wire.rejections import Reason, Refusal
 from smcbandit.wire.scalars import as_id, as_level, checked_boolean, checked_number
 from smcbandit.wire.tally import Tally
 
+_COUNTED = "fields.value", "fields.conversion_id"  # an event that lacks one changes the totals
+
 
 class _Field(Struct):
     name: str
@@ -30,6 +32,7 @@ class _Field(Struct):
     paths: Sequence[Path]
     find: Finder
     convert: Callable[[Any], Any]  # raises ValueError
+    blanks: tuple[object, ...]  # what formats with no null write for a field that is unset
     is_stated: bool
     is_required: bool
 
@@ -49,13 +52,14 @@ class MappedDecoder:
         gathered = stated.pop("context") if isinstance(stated.get("context"), dict) else {}
         self._fields = [self._field(name, paths) for name, paths in stated.items()]
         self._context = [self._field(name, path, "context.") for name, path in gathered.items()]
+        self._required = [field for field in self._fields if field.is_required]
         self._hints: dict[str, str] = {}  # slow to find, and a wrong path fails every event
 
     def decode(self, value: bytes | None) -> list[Message | Refusal]:
-        if value is None and self._mapping.where:  # a tombstone has nothing that could be wanted
+        if value is None:  # a change feed's tombstone
             self.tally.passed_over += 1
             return []
-        if value is None or len(value) > self._limits.record_bytes:
+        if len(value) > self._limits.record_bytes:
             return [refuse_unread(value)]
         try:
             parsed = self._parse(value)
@@ -68,7 +72,16 @@ class MappedDecoder:
         found, is_wanted = self._selection.events_in(parsed), self._selection.is_wanted
         if len(found) > self._limits.events_per_record:
             return [too_many(len(found))]
-        return [self._event(item, record) for item, record in found if is_wanted(item, record)]
+        events = []
+        for item, record, was_batched in found:
+            if not is_wanted(item, record):
+                continue
+            # With no batch, it is one event sent alone, or else a request that got no ad.
+            if was_batched or all(own.find(item, record) is not None for own in self._required):
+                events.append(self._event(item, record))
+            else:
+                self.tally.passed_over += 1
+        return events
 
     def _field(self, name: str, stated: Paths | None, prefix: str = "") -> _Field:
         mapping, paths = self._mapping, [Path(text) for text in listed(stated or name)]
@@ -82,8 +95,10 @@ class MappedDecoder:
         required = {"campaign_id": mapping.needs_campaign, "ts_ms": bool(stated)}
         is_required = not prefix and required.get(name, name in ("impression_id", "arm_id"))
         setting = f"{mapping.source}.fields.{prefix}{name}"
-        find = partial(_find_all, paths) if paths[1:] else paths[0].find
-        return _Field(name, setting, paths, find, convert, bool(stated), is_required)
+        find = partial(_find_parts, paths, is_required) if paths[1:] else paths[0].find
+        may_be_zero = is_required or name not in ("campaign_id", "ts_ms")
+        blanks = (None,) if prefix else (None, "") if may_be_zero else (None, "", 0)
+        return _Field(name, setting, paths, find, convert, blanks, bool(stated), is_required)
 
     def _event(self, item: object, record: object) -> Message | Refusal:
         found = self._read(self._fields, item, record)
@@ -100,9 +115,7 @@ class MappedDecoder:
     def _read(self, fields: list[_Field], item: object, record: object) -> dict[str, Any] | Refusal:
         found, matched = {}, self.tally.matched
         for field in fields:
-            given = field.find(item, record)
-            # Formats with no null write an empty string, though a feature may have it as a level.
-            if given is not None and (given != "" or fields is self._context):
+            if (given := field.find(item, record)) not in field.blanks:
                 matched.add(field.setting)
                 try:
                     found[field.name] = field.convert(given)
@@ -111,10 +124,9 @@ class MappedDecoder:
                         return refusal
             elif field.is_required:
                 return self._lacking(field, item, record)
-            elif field.is_stated and field.setting not in matched:
-                self.tally.note_miss(
-                    field.setting, partial(self._describe_miss, field, item, record)
-                )
+            if field.is_stated and (given is None or (field.convert is _joined_id and "" in given)):
+                describe = partial(self._describe_miss, field, item, record)
+                self.tally.note_miss(field.setting, describe, field.setting.endswith(_COUNTED))
         return found
 
     def _describe_miss(self, field: _Field, item: object, record: object) -> str:
@@ -139,9 +151,9 @@ class MappedDecoder:
         return Refusal(Reason.INVALID, f"{fault}; see {field.setting}")
 
 
-def _find_all(paths: Sequence[Path], item: object, record: object) -> list[Any] | None:
-    parts = [path.find(item, record) for path in paths]
-    return None if None in parts or "" in parts else parts
+def _find_parts(paths: Sequence[Path], needs_all: bool, item: object, record: object) -> Any:
+    parts = ["" if (own := path.find(item, record)) is None else own for path in paths]
+    return None if parts.count("") >= (1 if needs_all else len(parts)) else parts
 
 
 def _first_lacking(paths: Sequence[Path], item: object, record: object) -> Path:

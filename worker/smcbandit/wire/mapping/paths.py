@@ -15,7 +15,8 @@ from smcbandit.wire.mapping.conditions import equal_to
 
 Finder = Callable[..., Any]  # takes an event and its record; gives None if there is nothing there
 
-_OF_THE_RECORD = "$."
+_OF_THE_RECORD, _ITSELF, _ANY_KEY = "$.", "@", "*"
+_OR = re.compile(r" *\| *")
 _STEP_END = r"(?=[.\[]|\Z)"
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"' + _STEP_END)
 _INDEX = re.compile(r"(-?\d+|\[-?\d+\])" + _STEP_END)
@@ -30,23 +31,31 @@ class Path:
     def __init__(self, text: str) -> None:
         self.text, self._within = text, text.removeprefix(_OF_THE_RECORD)
         self._is_of_record = self._within != text
-        self.find = _finder(self._within, self._is_of_record)
+        self.find = _first_of(list(map(_whole_finder, dict.fromkeys([text, *_OR.split(text)]))))
 
     def ends_in_null(self, event: object, record: object) -> bool:
         """As opposed to naming what is not there. A change feed's deletions have such nulls."""
-        leaves = _leaves(record if self._is_of_record else event)
-        return any(own is None and f"{self._within}.".startswith(f"{at}.") for at, own in leaves)
+        item = record if self._is_of_record else event
+        for key in self._within.split("."):
+            if not isinstance(item := unpacked(item), dict) or key not in item:
+                return False
+            if (item := item[key]) is None:
+                return True
+        return False
 
     def describe_miss(self, kind: str, event: object, record: object) -> str:
-        return f"no {kind} has `{self.text}`{self.hint(event, record)}"
+        """To follow "no" or "not every"."""
+        return f"{kind} has `{self.text}`{self.hint(event, record)}"
 
     def hint(self, event: object, record: object) -> str:
         """What may have been meant. It is slow."""
-        known = [path for path, _ in _leaves(event)]
+        known = list(_leaves(event))
         if record is not event:
-            known += [_OF_THE_RECORD + path for path, _ in _leaves(record)]
+            known += [_OF_THE_RECORD + path for path in _leaves(record)]
         if self.text in known:
             return " (it is null or empty)"
+        if "[*]" in self.text:
+            return " (for a list of events, set `batch`)"
         if nearest := difflib.get_close_matches(self.text, known, n=1, cutoff=0.6):
             return f" (did you mean `{nearest[0]}`?)"
         return f" (it has {', '.join(known[:12]) or 'no fields'})"
@@ -65,11 +74,25 @@ def _from_json(text: str | bytes) -> Any:
     return text
 
 
+def _first_of(finders: list[Finder]) -> Finder:
+    def find(item: Any, record: Any = None) -> Any:
+        return next((own for each in finders if (own := each(item, record)) is not None), None)
+
+    return find if finders[1:] else finders[0]
+
+
+def _whole_finder(path: str) -> Finder:
+    if path == _ITSELF:
+        return lambda item, _=None: item.get(_ITSELF) if isinstance(item, dict) else item
+    return _finder(path.removeprefix(_OF_THE_RECORD), path.startswith(_OF_THE_RECORD))
+
+
 @cache
 def _finder(path: str, is_of_record: bool = False) -> Finder:
     """A key may itself have dots or brackets, so each way to cut the path is tried in turn."""
     keys = [(key, _after(path, end)) for key, end in _first_keys(path)]
     in_list = _list_finder(path)
+    in_any = [rest or (lambda found: found) for key, rest in keys if key == path[:1] == _ANY_KEY]
 
     def find(item: Any, record: Any = None) -> Any:
         if is_of_record:
@@ -80,6 +103,8 @@ def _finder(path: str, is_of_record: bool = False) -> Finder:
             found = item.get(key)
             if found is not None and (rest is None or (found := rest(found)) is not None):
                 return found
+        for rest in in_any:
+            return next((own for own in map(rest, item.values()) if own is not None), None)
         return None
 
     return find
@@ -111,12 +136,12 @@ def _list_finder(path: str) -> Finder:
     return lambda items: next((rest(each) for each in items if is_wanted(name(each))), None)
 
 
-def _leaves(item: object) -> Iterator[tuple[str, Any]]:
-    def walk(item: object, depth: int, path: str) -> Iterator[tuple[str, Any]]:
+def _leaves(item: object) -> Iterator[str]:
+    def walk(item: object, depth: int, path: str) -> Iterator[str]:
         if isinstance(item := unpacked(item), dict) and item and depth:
             for key, value in item.items():
                 yield from walk(value, depth - 1, f"{path}.{key}")
         elif path:
-            yield path[1:81], item
+            yield path[1:81]
 
     return islice(walk(item, 1 + _LISTED_DEPTH, ""), _LISTED_PATHS)

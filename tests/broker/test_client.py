@@ -114,6 +114,7 @@ def test_the_example_server_learns_the_headline_that_is_clicked(deployment):
 
     clicks = sum(visit() for _ in range(150))
     deployment.wait_until(lambda: sums(deployment, "front-page") == (150, clicks))
+    deployment.wait_until(lambda: client.decision("front-page"))
     deployment.wait_until(lambda: client.decision("front-page").allocation.get("number", 0) > 0.95)
     assert sum(visit() for _ in range(50)) > 40
 

@@ -47,8 +47,8 @@ SETTINGS = Settings(
     default_spec=Spec(particles=16),
 )
 SELLING = replace(SETTINGS, conversions=OptionalEventTopic("conversions"))  # for the odd seeds
-# Half the seeds go over to global ids: at the start, or after a rolling restart up to a later step.
-GLOBAL_FROM_STEP = [NEVER := 10**9, NEVER, 0, 20]
+NEVER = 10**9
+GLOBAL_FROM_STEP = 20, NEVER, 0, NEVER  # by pairs of seeds; until then, new workers have either ids
 
 
 class Killed(BaseException):

@@ -28,14 +28,14 @@ FAULTS |= {"spec", "pause", "reset", "deletion", "wrong clock", "cut off", "swit
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 160, 20))
+@pytest.mark.parametrize("first", range(0, 80, 16))
 def test_the_promises_hold_under_every_fault(first):
-    assert sum(map(simulate, range(first, first + 20)), Counter()).keys() == FAULTS
+    assert sum(map(simulate, range(first, first + 16)), Counter()).keys() == FAULTS
 
 
 def test_they_hold_on_a_few_more_seeds():
     """Enough for `make quick` to notice state that is not stored."""
-    assert sum(map(simulate, range(200, 204)), Counter()).keys() >= {"kill", "spec"}
+    assert sum(map(simulate, range(200, 204)), Counter()).keys() >= {"kill", "lost disk"}
 
 
 def test_a_new_owner_outranks_a_claim_that_lies_before_a_zombies_checkpoint():

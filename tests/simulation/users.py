@@ -48,13 +48,12 @@ class AdServers:
             due_ms, server, topic, event = each
             place = topic, home_partition(event["campaign_id"], self._cluster.partitions)
             due_ms = max(due_ms, self._cut_off_until_ms + server * STAGGER_MS)
-            is_broadcast = omit_campaigns and topic != "impressions" and self._rng.random() < 0.9
-            places = (
-                [(topic, n) for n in range(self._cluster.partitions)] if is_broadcast else [place]
-            )
+            # A router that cannot write one partition sends no later outcome to the others.
+            is_routed = omit_campaigns and topic != "impressions"
+            places = [(topic, n) for n in range(self._cluster.partitions)] if is_routed else [place]
             if due_ms > now_ms or self._cluster.leaderless.intersection(places):
                 waiting.append(each)
-            elif is_broadcast:  # as a router sends it
+            elif is_routed and self._rng.random() < 0.9:
                 for place in places:
                     self._cluster.append(*place, b"", msgpack.packb(event | {"campaign_id": None}))
             else:

@@ -32,9 +32,13 @@ NOT_STORED = {
     "BanditState": "revision",
     "Encoder": "version",
 }
+_PLAIN = int, float, str, Struct, type(None)
 
 
 def differences(live, restored, path="task"):
+    if isinstance(live, _PLAIN):
+        yield from [path] * (live != restored)
+        return
     if type(live).__name__ == "IdTable":
         live, restored = _ids(live), _ids(restored)
     if (parts := _parts(live)) is None:
@@ -50,7 +54,7 @@ def _parts(value):
     """None for a value that can be compared whole."""
     if isinstance(value, dict | list | tuple):
         parts = value if isinstance(value, dict) else dict(enumerate(value))
-        is_plain = all(isinstance(own, int | float | str | Struct | None) for own in parts.values())
+        is_plain = all(isinstance(own, _PLAIN) for own in parts.values())
         return None if is_plain else parts
     if hasattr(value, "__dict__") and not isinstance(value, int | str):
         lost = NOT_STORED.get(type(value).__name__, "").split()
@@ -61,8 +65,9 @@ def _parts(value):
 
 def _are_equal(live, restored):
     if isinstance(live, np.ndarray):
-        has_nan = live.dtype == float
-        return live.dtype == restored.dtype and np.array_equal(live, restored, equal_nan=has_nan)
+        content = np.ndarray.tolist if live.dtype == object else np.ndarray.tobytes
+        is_alike = (live.dtype, live.shape) == (restored.dtype, restored.shape)
+        return is_alike and content(live) == content(restored)
     if isinstance(live, np.random.Generator):
         return live.bit_generator.state == restored.bit_generator.state
     return live == restored

@@ -236,6 +236,15 @@ def test_what_only_some_events_lack_is_said_where_it_changes_the_totals(decoder)
     ]
 
 
+def test_a_path_that_is_always_empty_or_of_no_use_is_named(decoder):
+    own = decoder('fields = {value = "price", holdout = "held"}')
+    assert own.decode(json.dumps(IDS | {"price": "", "held": 1}).encode()) == [Click(1, "c")]
+    assert list(own.tally.remarks().values()) == [
+        "no click has any use for `holdout`, so it is not read; see clicks.fields.holdout",
+        "no click has `price` (it is null or empty); see clicks.fields.value",
+    ]
+
+
 def test_the_zeros_of_unset_protobuf_fields_name_no_campaign_and_no_time():
     own = Settings(clicks=EventTopic("c", "json", time_unit="s"), join=JoinSettings(ids="global"))
     record = b'{"impression_id": 0, "campaign_id": 0, "ts_ms": 0, "value": 0}'

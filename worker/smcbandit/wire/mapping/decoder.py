@@ -54,6 +54,10 @@ class MappedDecoder:
         self._context = [self._field(name, path, "context.") for name, path in gathered.items()]
         self._required = [field for field in self._fields if field.is_required]
         self._hints: dict[str, str] = {}  # slow to find, and a wrong path fails every event
+        for name in Fields.__struct_fields__:
+            if name not in names and getattr(mapping.fields, name):
+                why = f"{mapping.source.singular} has any use for `{name}`, so it is not read"
+                self.tally.note_miss(f"{mapping.source}.fields.{name}", partial(str, why))
 
     def decode(self, value: bytes | None) -> list[Message | Refusal]:
         if value is None:  # a change feed's tombstone
@@ -115,7 +119,8 @@ class MappedDecoder:
     def _read(self, fields: list[_Field], item: object, record: object) -> dict[str, Any] | Refusal:
         found, matched = {}, self.tally.matched
         for field in fields:
-            if (given := field.find(item, record)) not in field.blanks:
+            given = field.find(item, record)
+            if not (is_blank := given in field.blanks):
                 matched.add(field.setting)
                 try:
                     found[field.name] = field.convert(given)
@@ -124,17 +129,17 @@ class MappedDecoder:
                         return refusal
             elif field.is_required:
                 return self._lacking(field, item, record)
-            if field.is_stated and (given is None or (field.convert is _joined_id and "" in given)):
+            if field.is_stated and (is_blank or (field.convert is _joined_id and "" in given)):
                 describe = partial(self._describe_miss, field, item, record)
                 self.tally.note_miss(field.setting, describe, field.setting.endswith(_COUNTED))
         return found
 
     def _describe_miss(self, field: _Field, item: object, record: object) -> str:
-        path = _first_lacking(field.paths, item, record)
+        path = _first_lacking(field, item, record)
         return path.describe_miss(self._mapping.source.singular, item, record)
 
     def _lacking(self, field: _Field, item: object, record: object) -> Refusal:
-        if (path := _first_lacking(field.paths, item, record)).text not in self._hints:
+        if (path := _first_lacking(field, item, record)).text not in self._hints:
             self._hints[path.text] = path.hint(item, record)
         problem, source = f"it has no `{path.text}`{self._hints[path.text]}", self._mapping.source
         if field.name == "campaign_id" and source is not Input.IMPRESSIONS:
@@ -156,8 +161,8 @@ def _find_parts(paths: Sequence[Path], needs_all: bool, item: object, record: ob
     return None if parts.count("") >= (1 if needs_all else len(parts)) else parts
 
 
-def _first_lacking(paths: Sequence[Path], item: object, record: object) -> Path:
-    return next(path for path in paths if path.find(item, record) in (None, ""))
+def _first_lacking(field: _Field, item: object, record: object) -> Path:
+    return next(path for path in field.paths if path.find(item, record) in field.blanks)
 
 
 def _joined_id(parts: list[Any]) -> str:

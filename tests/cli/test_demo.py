@@ -8,6 +8,10 @@ from smcbandit.cli import demo_loops
 from smcbandit.cli.demo_loops import in_memory
 from smcbandit.evaluation.ad_servers import AdServers
 from smcbandit.evaluation.demo_world import ADS, click_rates
+from smcbandit.service.config.loading import load_settings
+from smcbandit.service.memory_log import MemoryLog
+from smcbandit.wire.events import Impression
+from smcbandit.wire.inputs import Input
 from tests.support.decisions import decision
 from tests.support.events import MINUTE, T0
 
@@ -42,3 +46,16 @@ def test_five_minutes_of_it_end_on_the_best_ad_in_nineteen_seeds_of_twenty(monke
     monkeypatch.setattr(demo_loops, "_STEPS", 300)
     ends = [deque(in_memory(300_000, seed), maxlen=1)[0] for seed in range(1, 21)]
     assert sum(end.shares.argmax() == click_rates(1.0).argmax() for end in ends) >= 19
+
+
+@pytest.mark.parametrize(
+    "given", [{"impressions.format": "json"}, {"format": "json", "routing": "embedded"}]
+)
+def test_its_events_are_in_their_own_topics_format(given):
+    settings, log = load_settings(None, {}, given).for_worker(), MemoryLog(lambda: T0)
+    servers = AdServers(np.random.default_rng(1), T0, 5 * MINUTE)
+    demo_loops._exchange(servers, [], log, settings, T0 + 1000)
+    value = next(log.scan(settings.impressions.topic)).value
+    assert {type(each) for each in settings.decoder(Input.IMPRESSIONS).decode(value)} == {
+        Impression
+    }

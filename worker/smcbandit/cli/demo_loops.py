@@ -20,7 +20,7 @@ from smcbandit.service.storage.origin import Layout
 from smcbandit.serving.decision_table import DecisionTable
 from smcbandit.transport.connection import asking
 from smcbandit.transport.sender import Sender
-from smcbandit.wire.codec import encode
+from smcbandit.wire.codec import Format, encode
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.records import Record
 
@@ -79,6 +79,7 @@ def _exchange(
     impressions, clicks = servers.serve_until(now_ms)
     by_input: list[Sequence[object]] = [impressions, clicks, sales_of(clicks)]
     for topic, events in zip(settings.inputs.values(), by_input, strict=False):
+        wire_format: Format = "json" if topic.format == "json" else "msgpack"
         for start in range(0, len(events), _EVENTS_PER_RECORD):
-            value = encode(events[start : start + _EVENTS_PER_RECORD], settings.format)
+            value = encode(events[start : start + _EVENTS_PER_RECORD], wire_format)
             outputs.send(topic.topic, CAMPAIGN.encode(), value)

@@ -62,7 +62,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         try:
             text, expires_at = _understood(self._source())
         except Exception as error:  # a user's provider may raise anything
-            problem = f"cannot get an OAuth token: {error or type(error).__name__}"
+            problem = f"cannot get an OAuth token: {str(error) or type(error).__name__}"
             if self._token.text and not self._problem:
                 log.warning("%s; trying again", problem)
             self._token = self._token._replace(renew_at=self._clock() + _RETRY_SECONDS)

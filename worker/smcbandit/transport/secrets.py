@@ -38,10 +38,8 @@ class Credentials(Struct, frozen=True, kw_only=True):
         return f"{type(self).__name__}({fields})"
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
-        values, hidden = (
-            ((k, getattr(self, k)) for k in self.__struct_fields__),
-            SECRETS[self.section],
-        )
+        hidden = SECRETS[self.section]
+        values = ((name, getattr(self, name)) for name in self.__struct_fields__)
         return [(name, "***" if name.startswith(hidden) else own) for name, own in values if own]
 
     def _secret(self, name: str) -> str:

@@ -184,8 +184,10 @@ class EventDecoder(Generic[E]):
         return cast("E | Refusal", with_value(self._kind(**fields), given, self.tally))
 
     def _detail(self, name: str, raw: msgspec.Raw) -> object:
-        if not raw or (given := _read(raw, _DETAILS[name], self._format)) is not UNUSABLE:
-            return given if raw else None
+        if not raw:
+            return None
+        if (given := _read(raw, _DETAILS[name], self._format)) is not UNUSABLE:
+            return given
         given = _read(raw, Any, self._format)
         if name == "holdout" and (truth := as_boolean(given)) is not None:
             return truth

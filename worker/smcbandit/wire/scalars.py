@@ -19,13 +19,9 @@ def as_number(given: object) -> int | float | None:
     """None if it is not one. Money often comes as text, or as a decimal."""
     if isinstance(given, str):
         text = given.strip()
-        return (
-            int(text)
-            if _INTEGER.fullmatch(text)
-            else float(text)
-            if _NUMBER.fullmatch(text)
-            else None
-        )
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        return float(text) if _NUMBER.fullmatch(text) else None
     if isinstance(given, Decimal):
         return as_number(str(given))
     return given if isinstance(given, int | float) and not isinstance(given, bool) else None

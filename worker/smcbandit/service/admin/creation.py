@@ -45,12 +45,16 @@ def create_topics(
                 f"; {_names(settings)} need the same number, so nothing was created. {ROUTING}"
             )
     shards, replicas = partitions or DEFAULT_PARTITIONS, replicas or min(_MOST_REPLICAS, brokers)
+    missing = {
+        section: own.topic for section, own in settings.topics.items() if section not in existing
+    }
+    if not missing:
+        return {}
     created = {}
     with closing(connection.admin()) as admin, asking("create topics"):
-        for section, topic in settings.topics.items():
-            if section not in existing:
-                count = shards if section in (*sharded(settings), "decisions") else 1
-                created[topic.topic] = create_topic(admin, topic.topic, section, count, replicas)
+        for section, name in missing.items():
+            count = shards if section in (*sharded(settings), "decisions") else 1
+            created[name] = create_topic(admin, name, section, count, replicas)
         admin.wait_for_topics(list(created))
     return created
 

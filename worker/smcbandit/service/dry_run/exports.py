@@ -37,7 +37,7 @@ def open_export(file: Path, source: Input, settings: Settings) -> Export:
     trials = []
     for topic, unwraps in ways:
         decoder = replace(settings, **{source.value: topic}).decoder(source)
-        records = list(map(_from_kcat, head)) if unwraps else head
+        records = _records(iter(head), unwraps)
         found = [(record, each) for record in records for each in decoder.decode(record.value)]
         trials.append((len(found), topic, unwraps))
         for record, event in found:

@@ -52,6 +52,11 @@ def _worker_metrics(report: Report, hidden: int) -> Iterator[Metric]:
     yield family("checkpoint_failures_total", "Checkpoints not written.", "store", failures)
 
 
+def _of_join(field: str, part: PartitionReport, source: Input) -> int | None:
+    """None while that input is off."""
+    return getattr(part.stats.joins.get(source), field, None)
+
+
 def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     inputs = {source: None for part in parts.values() for source in part.stats.inputs}
     outcomes = {source: None for part in parts.values() for source in part.stats.joins}
@@ -74,9 +79,6 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
     def lost(part: PartitionReport, source: Input) -> float:
         return part.baseline.gain(part.stats.inputs[source].lost, "lost", source)
 
-    def of_join(field: str, part: PartitionReport, source: Input) -> int:
-        return int(getattr(part.stats.joins[source], field))
-
     yield by_input("events_total", "Events counted.", lambda p, k: p.stats.inputs[k].counted)
     yield by_input("lag_records", "Records not yet read.", lambda p, k: p.stats.inputs[k].lag)
     yield by_input("lost_records_total", "Records that retention took unread.", lost)
@@ -91,7 +93,7 @@ def _event_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]:
         lambda part, source: part.stats.inputs[source].unreadable,
     )
     for name, meaning, field in _BROADCAST:
-        yield by("input", outcomes, name, meaning, partial(of_join, field))
+        yield by("input", outcomes, name, meaning, partial(_of_join, field))
     yield by_reason(Reason, "rejected_events_total", "Events not counted.", rejected)
     yield by_reason(
         HOLDS, "learning_held", "1 while shares are held.", lambda p, k: k in p.stats.holds
@@ -117,7 +119,7 @@ def _partition_metrics(parts: Mapping[int, PartitionReport]) -> Iterator[Metric]
         )
 
     def of_join(source: Input, field: str) -> Callable[[PartitionReport], int | None]:
-        return lambda part: getattr(part.stats.joins.get(source), field, None)
+        return lambda part: _of_join(field, part, source)
 
     def errors(part: PartitionReport) -> float:
         return part.baseline.gain(model_errors(part.stats), "errors")

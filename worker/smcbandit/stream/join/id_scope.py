@@ -24,9 +24,7 @@ class IdScope:
         if snapshot.id_scope.is_global != settings.has_global_ids:
             times = (block.times for own in (snapshot.ids, snapshot.waiting) for block in own)
             self._former_until_ms = max((int(own.max(initial=0)) for own in times), default=0)
-        held = {cell[0] for own in snapshot.cells.values() for cell in own.by_number.values()}
-        awaited = {names[0] for block in snapshot.waiting for names in block.names.values()}
-        self._campaign_seeds = [key_seed(each, has_global_ids=False) for each in held | awaited]
+        self._campaign_seeds = _campaign_seeds(snapshot) if self._former_until_ms else []
 
     def stored(self) -> format3.IdScope:
         return format3.IdScope(self._settings.has_global_ids, self._former_until_ms)
@@ -59,3 +57,10 @@ class IdScope:
             events.keys[row] = key
             if not source.trails:
                 self._former_until_ms = max(self._former_until_ms, int(events.ts_ms[row]))
+
+
+def _campaign_seeds(snapshot: format3.Snapshot) -> list[int]:
+    """Of every campaign that holds a key."""
+    held = {cell[0] for own in snapshot.cells.values() for cell in own.by_number.values()}
+    awaited = {names[0] for block in snapshot.waiting for names in block.names.values()}
+    return [key_seed(each, has_global_ids=False) for each in held | awaited]

@@ -92,12 +92,8 @@ class WindowJoin:
         """Those whose ids are new, as far as there is room to remember them; and the repeats."""
         reject = partial(self._rejections.add_events, self._kind.trial)
         is_new = ~self.knows(trials.keys) & _is_first(trials.keys)
-        reject(
-            repeats := trials[~is_new],
-            INPUT_KINDS[self._kind.trial].duplicate,
-            "its id came before",
-        )
-        new = trials[is_new]
+        new, repeats = trials[is_new], trials[~is_new]
+        reject(repeats, INPUT_KINDS[self._kind.trial].duplicate, "its id came before")
         fits = np.arange(len(new)) < self.room
         reject(new[~fits], Reason.TOO_MANY_PENDING, f"see limits.{self._limit_names[0]}")
         return new[fits], repeats

@@ -3,7 +3,7 @@ SEEDS ?= 2000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-speed
+.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-server benchmark-speed
 
 install: .venv/installed
 
@@ -30,6 +30,7 @@ simulation: .venv/installed-dev
 
 schemas: .venv/installed
 	$(BIN)/python -m smcbandit.wire.schemas schemas
+	$(BIN)/python -m smcbandit.server.openapi schemas/openapi.json
 	$(BIN)/python -m tests.serving.vectors
 
 dashboard: .venv/installed-dev
@@ -48,6 +49,9 @@ benchmark-quality: .venv/installed
 	$(INSTALL) '.[peers]'
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(ARGS)
 
+benchmark-server: .venv/installed-dev
+	OMP_NUM_THREADS=1 PYTHONPATH=deploy/kafka $(BIN)/python -m benchmarks.server $(ARGS)
+
 benchmark-speed: .venv/installed-dev
 	$(INSTALL) '.[peers]'
 	OMP_NUM_THREADS=1 PYTHONPATH=deploy/kafka $(BIN)/python -m benchmarks.speed $(ARGS)
@@ -57,7 +61,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) '.[server]'
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python

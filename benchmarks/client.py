@@ -17,6 +17,7 @@ from smcbandit.service.config.settings import Settings
 from smcbandit.stream.campaigns.campaign import Campaign
 from smcbandit.stream.task import PartitionTask
 from smcbandit.wire.codec import encode
+from smcbandit.wire.decisions import Decision
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.spec import parse_spec
 
@@ -40,7 +41,7 @@ def visitor() -> dict[str, object]:
     }
 
 
-def published(features: object) -> PlainRecord:
+def decided(features: object) -> Decision:
     spec = parse_spec({"arms": ARMS, "features": features})
     campaign = Campaign.open(spec, seed=1, deleted_ms=0)
     segment = campaign.encoder.segment
@@ -49,13 +50,13 @@ def published(features: object) -> PlainRecord:
     [decision] = (
         PartitionTask(config, Snapshot(campaigns={"c": campaign.stored()})).finish().decisions
     )
-    return PlainRecord(0, 0, b"c", encode(decision, "msgpack"))
+    return decision
 
 
 def measure(features: object, arguments: Callable[[int], dict[str, Any]]) -> str:
     with patch.object(Background, "start"):
         client = Client()
-    client._decisions.take([record := published(features)])
+    client._choosers.take([record := PlainRecord(0, 0, b"c", encode(decided(features), "msgpack"))])
     nanoseconds = []
     for each in [arguments(call) for call in range(CALLS)]:
         started = time.perf_counter_ns()

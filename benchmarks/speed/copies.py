@@ -11,8 +11,8 @@ from benchmarks.speed.site import Bench, Site, open_site
 from benchmarks.speed.stages import SPAWN, Running, route_off, work_off
 from benchmarks.speed.throughput import Row, backlog, rate
 from benchmarks.speed.traffic import Traffic
+from smcbandit.cli.daemon import open_router
 from smcbandit.cli.options import wall_ms
-from smcbandit.cli.serve import open_router
 from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.stream.config import JoinSettings

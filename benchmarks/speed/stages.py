@@ -17,8 +17,8 @@ from typing import NamedTuple, TypeVar
 from kafka import KafkaConsumer, TopicPartition
 from prometheus_client import CollectorRegistry, generate_latest
 
+from smcbandit.cli.daemon import open_router, relax_garbage_collection
 from smcbandit.cli.run import open_worker
-from smcbandit.cli.serve import open_router, relax_garbage_collection
 from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.metrics.worker import ReportCollector

@@ -5,6 +5,7 @@ python deploy/kafka/local_broker.py [--port 9092] [--data FOLDER]
 
 import argparse
 import base64
+import fcntl
 import hashlib
 import os
 import random
@@ -65,13 +66,15 @@ def free_port() -> int:
 def fetch_jars() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smcbandit"
     jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not jars.exists():
-        print("Fetching Apache Kafka with Maven...", file=sys.stderr)
-        cache.mkdir(parents=True, exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=cache))
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-        _run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal], cache)
-        partial.rename(jars)
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several test processes start at once
+        if not jars.exists():
+            print("Fetching Apache Kafka with Maven...", file=sys.stderr)
+            partial = Path(tempfile.mkdtemp(dir=cache))
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            _run(["mvn", "--quiet", "--batch-mode", "--file", str(POM), *goal], cache)
+            partial.rename(jars)
     return jars
 
 

@@ -10,6 +10,7 @@ from smcbandit.evaluation.ad_servers import AdServers
 from smcbandit.evaluation.demo_world import ADS, click_rates
 from smcbandit.service.config.loading import load_settings
 from smcbandit.service.memory_log import MemoryLog
+from smcbandit.serving.choosers import Choosers
 from smcbandit.wire.events import Impression
 from smcbandit.wire.inputs import Input
 from tests.support.decisions import decision
@@ -54,7 +55,7 @@ def test_five_minutes_of_it_end_on_the_best_ad_in_nineteen_seeds_of_twenty(monke
 def test_its_events_are_in_their_own_topics_format(given):
     settings, log = load_settings(None, {}, given).for_worker(), MemoryLog(lambda: T0)
     servers = AdServers(np.random.default_rng(1), T0, 5 * MINUTE)
-    demo_loops._exchange(servers, [], log, settings, T0 + 1000)
+    demo_loops._exchange(servers, Choosers("json"), log, settings, T0 + 1000)
     value = next(log.scan(settings.impressions.topic)).value
     assert {type(each) for each in settings.decoder(Input.IMPRESSIONS).decode(value)} == {
         Impression

@@ -8,8 +8,7 @@ from itertools import permutations
 import pytest
 from scipy import stats
 
-from smcbandit.client import chooser
-from smcbandit.serving import sampling
+from smcbandit.serving import chooser, sampling
 from smcbandit.wire.decisions import Encoding
 from tests.support.decisions import decision, feed, offline_client, ranked
 

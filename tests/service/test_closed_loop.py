@@ -5,8 +5,8 @@ import pytest
 
 from smcbandit.bandit.adaptive import filter as driver
 from smcbandit.cli.status import print_decisions
-from smcbandit.client.chooser import Chooser
 from smcbandit.serving import features
+from smcbandit.serving.chooser import Chooser
 from smcbandit.wire.durations import Duration
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.spec import Spec

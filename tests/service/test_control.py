@@ -3,10 +3,10 @@
 import msgpack
 import pytest
 
-from smcbandit.client.chooser import Chooser, Request
 from smcbandit.service.admin.control import read_campaign_file
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.storage.disk import DiskCheckpoints
+from smcbandit.serving.chooser import Chooser, Request
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.spec import Spec
 from tests.support import defects

@@ -3,7 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from smcbandit.service.config.settings import Address, OptionalEventTopic
+from smcbandit.service.config.address import Address
+from smcbandit.service.config.settings import OptionalEventTopic
 from smcbandit.service.metrics.endpoints import serve_endpoints
 from smcbandit.service.metrics.worker import ReportCollector
 from smcbandit.wire.spec import Spec

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from smcbandit.client.chooser import Chooser, Request
+from smcbandit.serving.chooser import Chooser, Request
 from smcbandit.serving.draws import Levels
 from smcbandit.serving.rule import Rule
 from smcbandit.wire.decisions import Encoding, SegmentAllocation

@@ -43,4 +43,4 @@ def offline_client(monkeypatch, *decisions, **options):
 def feed(client, *messages, key=b"c"):
     """Each is a decision, its bytes, or None for a tombstone."""
     values = [m if m is None or type(m) is bytes else msgspec.msgpack.encode(m) for m in messages]
-    client._decisions.take([PlainRecord(0, 0, key, value) for value in values])
+    client._choosers.take([PlainRecord(0, 0, key, value) for value in values])

@@ -5,10 +5,10 @@ import itertools
 import msgpack
 import numpy as np
 
-from smcbandit.client.chooser import Chooser, Request
-from smcbandit.client.decisions import Decisions
 from smcbandit.service.admin.control import Control
 from smcbandit.service.config.settings import Settings
+from smcbandit.serving.chooser import Request
+from smcbandit.serving.choosers import Choosers
 from smcbandit.serving.decision_table import DecisionTable
 from tests.support.events import SECOND
 
@@ -19,15 +19,15 @@ class Site:
     def __init__(self, rig, **settings):
         self.rig, self.settings = rig, settings
         self.rng, self.ids = np.random.default_rng(1), itertools.count()
-        self._decisions, self._feed = Decisions("msgpack"), rig.log.follow("decisions")
+        self._choosers, self._feed = Choosers("msgpack"), rig.log.follow("decisions")
         rig.start(**settings).run(2)
 
     def restart(self):
         self.rig.start(**self.settings).run(3)
 
     def chooser(self, campaign="c"):
-        self._decisions.take(self._feed.read(0))
-        return self._decisions.choosers.get(campaign, Chooser(None))
+        self._choosers.take(self._feed.read(0))
+        return self._choosers[campaign]
 
     def decision(self, campaign="c"):
         return self.chooser(campaign).decision

@@ -1,6 +1,7 @@
 """`smcbandit demo`."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from rich.console import Console
 from rich.live import Live
 
 from smcbandit.cli import demo_loops
+from smcbandit.cli.daemon import needing_server_extra, stop_on_signals
 from smcbandit.cli.demo_view import DemoView, verdict
 from smcbandit.cli.options import with_settings
 from smcbandit.cli.tables import console
@@ -19,7 +21,9 @@ from smcbandit.service.config.settings import Settings
 from smcbandit.stream.warm_up import compile_kernels
 from smcbandit.wire.durations import Duration
 
-_SHOW_SECONDS = 20  # on a terminal, the fast clock is held back so that it can be watched
+# The fast clock is held back, so that the day can be watched.
+_TERMINAL_SECONDS, _PAGE_SECONDS = 20, 60
+_DAY = Duration.parse("1d")
 _FRAME_SECONDS = 0.1
 
 
@@ -34,35 +38,67 @@ _FRAME_SECONDS = 0.1
     "--duration", default="5m", show_default=True, help="How long it lasts with --bootstrap."
 )
 @click.option("--seed", type=click.IntRange(min=0), default=2, show_default=True)
-@with_settings("format")
-def demo(settings: Settings, broker: str | None, duration: str, seed: int) -> None:
+@click.option("--page", is_flag=True, help="Add some headline tests, and show all in a browser.")
+@with_settings("format", "server.listen")
+def demo(settings: Settings, broker: str | None, duration: str, seed: int, page: bool) -> None:
     """Watch traffic follow the best of four ads while their click rates drift."""
     terminal = console()
+    if broker and page:
+        raise click.UsageError("--page needs no Kafka; with it, `smcbandit serve` has the page")
     if broker:
         terminal.print(f"Serving four ads for {duration}, as the workers on {broker} decide.\n")
         settings = replace(settings, bootstrap=broker)
-        steps = demo_loops.through_kafka(settings, Duration.parse(duration), seed)
+        _watch(demo_loops.through_kafka(settings, Duration.parse(duration), seed), terminal, 0)
+    elif page:
+        _with_page(settings, seed, terminal)
     else:
-        logging.getLogger("smcbandit").setLevel(logging.ERROR)
-        with terminal.status("Compiling the filter (slow only the first time)"):
-            compile_kernels()
-        terminal.print("A simulated day of four ads, served as the worker decides.\n")
-        steps = demo_loops.in_memory(Duration.parse("1d"), seed)
-    servers = _watch(steps, terminal)
+        _prepare(terminal)
+        _watch(demo_loops.in_memory(_DAY, seed), terminal, _TERMINAL_SECONDS * terminal.is_terminal)
+
+
+def _with_page(settings: Settings, seed: int, terminal: Console) -> None:
+    with needing_server_extra():
+        from smcbandit.server.listeners import listening, page_listener
+        from smcbandit.server.page.board import Board
+
+    board, clock = Board(), demo_loops.FastClock()
+    listener = page_listener(board, settings.server, clock)
+    with listening([listener], threading.Event()) as [address]:
+        terminal.print(f"Open http://{address} to see it all, with some headline tests.")
+        _prepare(terminal)
+        steps = demo_loops.in_newsroom(_DAY, seed, clock, board.note)
+        if _watch(steps, terminal, _PAGE_SECONDS * terminal.is_terminal):
+            stopping = stop_on_signals()
+            terminal.print(f"\nThe day is over. The page stays at http://{address} until Ctrl-C.")
+            stopping.wait()
+
+
+def _prepare(terminal: Console) -> None:
+    logging.getLogger("smcbandit").setLevel(logging.ERROR)
+    with terminal.status("Compiling the filter (slow only the first time)"):
+        compile_kernels()
+    terminal.print("A simulated day of four ads, served as the worker decides.\n")
+
+
+def _watch(steps: Iterator[AdServers], terminal: Console, least_seconds: float) -> bool:
+    """Returns whether it ran to the end."""
+    servers = _animate(steps, terminal, least_seconds)
     if servers and servers.decision is None:
         raise ValueError("no decision came: start a worker with `smcbandit run`, then try again")
     if servers and servers.score.impressions:
         terminal.print(f"\n{verdict(servers.score)}")
+    return bool(servers and servers.progress == 1)
 
 
-def _watch(steps: Iterator[AdServers], terminal: Console) -> AdServers | None:
+def _animate(
+    steps: Iterator[AdServers], terminal: Console, least_seconds: float
+) -> AdServers | None:
     view, servers = DemoView(), None
     started = drawn = time.monotonic()
     with Live(console=terminal, auto_refresh=False) as live, suppress(KeyboardInterrupt):
         for servers in steps:
             view.record(servers)
-            if terminal.is_terminal:
-                time.sleep(max(started + _SHOW_SECONDS * servers.progress - time.monotonic(), 0))
+            time.sleep(max(started + least_seconds * servers.progress - time.monotonic(), 0))
             if servers.progress == 1 or time.monotonic() - drawn > _FRAME_SECONDS:
                 live.update(view.render(servers), refresh=True)
                 drawn = time.monotonic()

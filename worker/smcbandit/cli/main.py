@@ -17,6 +17,7 @@ _COMMANDS = [
     "replay",
     "route",
     "run",
+    "serve",
     "simulate",
     "status",
     "topics",

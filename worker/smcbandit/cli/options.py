@@ -24,6 +24,8 @@ _FLAGS = {
     "state_dir": ("FOLDER", "Where checkpoints go."),
     "start_from": ("WHEN", "Where a first run begins: window, beginning, end, 6h, or a time."),
     "listen": ("HOST:PORT", "The address of /metrics, /healthz and /readyz."),
+    "server.listen": ("HOST:PORT", "The address for your servers, and of the results page."),
+    "server.public_listen": ("HOST:PORT", "The address for browsers."),
     "log_format": ("text|json", "How the log is written, to standard error."),
 }
 
@@ -35,7 +37,7 @@ def with_settings(*keys: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def load(config: Path | None, overrides: tuple[str, ...], **arguments: Any) -> None:
             flags = dict(map(_split, overrides))
-            flags |= {key: text for key in keys if (text := arguments.pop(key)) is not None}
+            flags |= {k: text for k in keys if (text := arguments.pop(_name_of(k))) is not None}
             settings = load_settings(config, os.environ, flags)
             if settings.log_format == "json":
                 log_as_json()
@@ -77,8 +79,12 @@ def wall_ms() -> int:
 
 def _flag(key: str) -> Callable[[Command], Command]:
     metavar, meaning = _FLAGS[key]
-    name = "--" + key.replace("_", "-")
-    return click.option(name, metavar=metavar, help=f"{meaning}  [default: {defaults()[key]}]")
+    name, default = "--" + _name_of(key).replace("_", "-"), defaults()[key] or "none"
+    return click.option(name, metavar=metavar, help=f"{meaning}  [default: {default}]")
+
+
+def _name_of(key: str) -> str:
+    return key.rpartition(".")[2]
 
 
 def _split(override: str) -> tuple[str, str]:

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 import click
 from msgspec.structs import replace
 
-from smcbandit.cli.options import with_settings
-from smcbandit.cli.serve import (
+from smcbandit.cli.daemon import (
     listen,
     open_router,
     relax_garbage_collection,
     repeat,
     stop_on_signals,
 )
+from smcbandit.cli.options import with_settings
 from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.metrics.router import RouterCollector

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from smcbandit.cli.options import route_option, wall_ms, with_settings
-from smcbandit.cli.serve import (
+from smcbandit.cli.daemon import (
     listen,
     open_router,
     relax_garbage_collection,
     repeat,
     stop_on_signals,
 )
+from smcbandit.cli.options import route_option, wall_ms, with_settings
 from smcbandit.service.admin.topics import check_topics
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.metrics.router import RouterCollector

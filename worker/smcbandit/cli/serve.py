@@ -1,68 +1,47 @@
-"""What `run` and `route` share."""
+"""`smcbandit serve`."""
 
-import gc
 import logging
-import signal
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+import sys
 
-from prometheus_client.registry import Collector
+import click
 
-from smcbandit.cli.options import wall_ms
-from smcbandit.service.config.settings import Address, Settings
-from smcbandit.service.metrics.endpoints import LoopReport, serve_endpoints
-from smcbandit.service.routing.router import Router
-from smcbandit.service.storage.origin import Layout
-from smcbandit.transport.connection import Connection
-from smcbandit.transport.sender import Sender
-from smcbandit.transport.sources import SourceReader
+from smcbandit.cli.daemon import needing_server_extra, relax_garbage_collection, stop_on_signals
+from smcbandit.cli.options import wall_ms, with_settings
+from smcbandit.service.config.settings import Settings
+
+_SWITCH_SECONDS = 0.0005  # how long a Kafka thread may keep a request waiting for the GIL
 
 log = logging.getLogger(__name__)
 
 
-def stop_on_signals() -> threading.Event:
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
-    return stopping
+@click.command()
+@with_settings("bootstrap", "format", "server.listen", "server.public_listen", "log_format")
+def serve(settings: Settings) -> None:
+    """Serve choices, take events and show results, over HTTP.
 
+    Give it the workers' settings. It keeps no state, so run as many as you like. On SIGTERM or
+    Ctrl-C it sends its last events to Kafka.
+    """
+    with needing_server_extra():
+        from smcbandit.server.intake import why_closed
+        from smcbandit.server.listeners import listening, server_listeners
+        from smcbandit.server.shell import Shell
 
-def relax_garbage_collection() -> None:
-    """A poll makes thousands of short-lived objects, which the default would trace repeatedly."""
-    gc.freeze()
-    gc.set_threshold(50_000)
-
-
-def open_router(
-    stack: ExitStack, connection: Connection, settings: Settings, layout: Layout
-) -> Router:
-    topics = list(settings.input_topics.values())
-    sources = SourceReader(
-        connection, settings.router_group, topics, settings.session_timeout, settings.gates()
-    )
-    stack.enter_context(closing(sources))
-    sender = stack.enter_context(closing(Sender(connection)))
-    router = Router(settings, layout.num_partitions, sources, sender, wall_ms)
-    stack.callback(router.stop)
-    return router
-
-
-def listen(
-    stack: ExitStack,
-    settings: Settings,
-    collectors: Sequence[Collector],
-    loops: Callable[[], Sequence[LoopReport]],
-) -> None:
-    address = Address.parse("listen", settings.listen)
-    host, port = stack.enter_context(serve_endpoints(address, collectors, loops, wall_ms))
-    log.info("metrics at http://%s:%d/metrics", host, port)
-
-
-def repeat(step: Callable[[], None], stopping: threading.Event) -> None:
-    """When this loop ends, for any reason, so do the others."""
-    try:
-        while not stopping.is_set():
-            step()
-    finally:
-        stopping.set()
+    settings.security.client_config()  # a file that cannot be used is an error now
+    stopping, shell = stop_on_signals(), Shell(settings)
+    listeners = server_listeners(shell, settings.server, wall_ms)
+    for why in filter(None, (why_closed(settings, source) for source in settings.inputs)):
+        log.warning("%s", why)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    relax_garbage_collection()
+    with listening(listeners, stopping) as addresses:
+        shell.background.start()
+        for address, what in zip(
+            addresses, ["the API and the results page", "browsers"], strict=False
+        ):
+            log.info("listening for %s at http://%s", what, address)
+        stopping.wait()
+    shell.background.close(settings.server.flush_timeout / 1000)
+    if lost := shell.background.buffer.dropped:
+        raise ValueError(f"stopped with {lost:,} events that Kafka did not take in time")
+    log.info("stopped cleanly")

@@ -1,29 +1,25 @@
 """`smcbandit status`."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 import click
+from rich.cells import cell_len, set_cell_size
 
 from smcbandit.cli.options import wall_ms, with_settings
 from smcbandit.cli.tables import arms_table, console, plain
+from smcbandit.results.remarks import lift_of, remarks, state_of, troubles
+from smcbandit.results.verdict import verdict_on
 from smcbandit.service.config.settings import Settings
 from smcbandit.serving.decision_table import DecisionTable
 from smcbandit.transport.connection import patiently
 from smcbandit.transport.offsets import LeaderlessError
 from smcbandit.transport.scan import scan
 from smcbandit.wire.codec import encode
-from smcbandit.wire.decisions import HOLDS, Decision, Goal, Lift
-from smcbandit.wire.layers import covers
-from smcbandit.wire.strict import listing, unknown
+from smcbandit.wire.decisions import Decision
+from smcbandit.wire.layers import covers, is_prefix
+from smcbandit.wire.strict import unknown
 
-_NOTABLE_MISMATCH, _NOTABLE_SHORTFALL = 0.05, 0.5
-_STATUSES = {
-    "paused": "paused, so nothing is served",
-    "frozen": "frozen, so the shares are held and nothing is learned",
-    "scheduled": "not served until its start",
-    "ended": "ended",
-}
+_WIDEST_ID, _WIDEST_NAME = 40, 60
 
 
 @click.command()
@@ -31,7 +27,10 @@ _STATUSES = {
 @click.option("--json", "as_json", is_flag=True, help="Print the whole decisions, by campaign.")
 @with_settings("bootstrap", "format")
 def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> None:
-    """Show each campaign's arms, rates, shares and lift, as last published."""
+    """Show a verdict on each campaign, as last published.
+
+    Name CAMPAIGNS for their arms, rates, shares and lift. One that ends in * is a prefix.
+    """
     decisions = read_decisions(settings)
     for key in campaigns:
         if not any(covers(key, name) for name in decisions):
@@ -40,10 +39,12 @@ def status(settings: Settings, campaigns: tuple[str, ...], as_json: bool) -> Non
     decisions = {name: decisions[name] for name in names}
     if as_json:
         click.echo(encode(decisions, "json"))
-    elif decisions:
-        print_decisions(decisions)
-    else:
+    elif not decisions:
         click.echo("No decisions yet. They appear once `smcbandit run` has seen an impression.")
+    elif all(map(is_prefix, campaigns)):
+        click.echo("\n".join(verdict_lines(decisions, wall_ms())))
+    else:
+        print_decisions(decisions)
 
 
 def read_decisions(settings: Settings) -> dict[str, Decision]:
@@ -67,70 +68,34 @@ def read_decisions(settings: Settings) -> dict[str, Decision]:
     return table.decisions
 
 
+def verdict_lines(decisions: Mapping[str, Decision], now_ms: int) -> Iterator[str]:
+    """Laid out by hand, since a Rich table of thousands of rows takes seconds."""
+    rows = [("campaign", "impressions", "clicks", "verdict")]
+    for name, own in decisions.items():
+        flags = [*filter(None, [state_of(own)]), *(each.label for each in troubles(own, now_ms))]
+        verdict = _verdict(own) + f" [{', '.join(flags)}]" * bool(flags)
+        impressions = sum(arm.impressions for arm in own.arms.values())
+        clicks = sum(arm.clicks for arm in own.arms.values())
+        rows.append((plain(name).plain, f"{impressions:,}", f"{clicks:,}", verdict))
+    first, second, third = (max(cell_len(row[column]) for row in rows) for column in range(3))
+    for name, shown, clicked, verdict in rows:
+        padding = " " * (min(first, _WIDEST_ID) - cell_len(name))
+        yield f"{name}{padding}  {shown:>{second}}  {clicked:>{third}}  {verdict}"
+
+
 def print_decisions(decisions: Mapping[str, Decision]) -> None:
     terminal = console()
     terminal.print(arms_table(decisions))
-    for name, decision in decisions.items():
-        for remark in _remarks(decision, wall_ms()):
-            terminal.print(plain(f"{name}: {remark}"))
+    for name, own in decisions.items():
+        problems = (each.detail for each in troubles(own, wall_ms()))
+        for line in filter(None, [_verdict(own), *remarks(own), lift_of(own), *problems]):
+            terminal.print(plain(f"{name}: {line}"))
 
 
-def _remarks(decision: Decision, now_ms: int) -> Iterator[str]:
-    if decision.goal != "clicks":
-        yield f"its goal is {decision.goal}"
-    if decision.status in _STATUSES:
-        winner = f"; the winner is {decision.winner}" if decision.winner else ""
-        yield _STATUSES[decision.status] + winner
-    if len(decision.allocation) > 1 and decision.status != "ended":
-        yield f"stopping now on the leader would lose {decision.expected_loss:.2%}, on average"
-    if decision.lift:
-        yield _lift(decision.lift, decision.goal)
-    elif decision.holdout_share:
-        yield "no lift yet: it needs impressions both in the holdout and out of it"
-    yield from _features(decision)
-    yield from _delivery(decision)
-    if waiting := sum(arm.state == "waiting" for arm in decision.arms.values()):
-        why = "the floors leave no room" if decision.status == "active" else "it is not learning"
-        yield f"{waiting} new arms are counted but not served, because {why}"
-    yield from _troubles(decision, now_ms)
-
-
-def _troubles(decision: Decision, now_ms: int) -> Iterator[str]:
-    if decision.hold:
-        yield f"not learning, because {HOLDS[decision.hold]}"
-    if decision.conversions_hold:
-        yield f"not learning from conversions, because {HOLDS[decision.conversions_hold]}"
-    if decision.spec_error:
-        yield f"its newest spec is not in use: {decision.spec_error}"
-    if decision.expires_ms < now_ms:
-        yield f"stale, last published {(now_ms - decision.ts_ms) / 60_000:,.0f} minutes ago"
-
-
-def _features(decision: Decision) -> Iterator[str]:
-    """The most important first."""
-    what = "CTR" if decision.goal == "clicks" else decision.goal
-    for name, own in sorted(decision.importance.items(), key=lambda each: -each[1].arms):
-        yield (
-            f"feature {name!r} sets the arms apart by about {own.arms:.0%} of their {what}, "
-            f"and moves them all by {own.shared:.0%}"
-        )
-
-
-def _delivery(decision: Decision) -> Iterator[str]:
-    why = "targeting rules arms out, or an ad server is not following the decisions"
-    if decision.mismatch >= _NOTABLE_MISMATCH:
-        yield f"{decision.mismatch:.0%} of recent traffic was not served as published: {why}"
-    arms = decision.arms
-    if starved := [k for k in decision.allocation if arms[k].shortfall >= _NOTABLE_SHORTFALL]:
-        most = 1 - min(arms[name].shortfall for name in starved)
-        part = f"at most {math.ceil(100 * most)}%" if most else "none"
-        yield f"{listing(starved)} lately had {part} of the impressions due: {why}"
-
-
-def _lift(lift: Lift, goal: Goal) -> str:
-    if lift.estimate is None or lift.high is None:
-        what = goal.removesuffix("s")
-        return f"no lift yet: the holdout has no {what} in {lift.holdout_impressions:,} impressions"
-    interval = f"95% interval {lift.low:+.1%} to {lift.high:+.1%}"
-    terms = f" in {goal}" * (goal != "clicks")
-    return f"lift{terms} over the holdout {lift.estimate:+.1%} ({interval})"
+def _verdict(decision: Decision) -> str:
+    _, words, arm = verdict_on(decision)
+    if arm is None:
+        return words
+    if cell_len(arm := plain(arm).plain) > _WIDEST_NAME:
+        arm = set_cell_size(arm, _WIDEST_NAME - 1).rstrip() + "…"
+    return f'"{arm}" {words}' if " " in arm else f"{arm} {words}"

@@ -59,7 +59,9 @@ def arms_table(campaigns: Mapping[str, Decision | DecisionDraft]) -> Table:
         for arm_id in sorted(each.arms, key=lambda name: (-allocation.get(name, 0.0), name)):
             cells = (own(each.arms[arm_id]) for own in shown.values())
             share = _share(each.arms[arm_id], allocation.get(arm_id, 0.0))
-            table.add_row(plain(campaign_id), plain(arm_id), *cells, share)
+            text = each.arms[arm_id].text
+            label = plain(f"{text} ({arm_id})" if text else arm_id)
+            table.add_row(plain(campaign_id), label, *cells, share)
     return table
 
 

@@ -6,12 +6,12 @@ import os
 import random
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Mapping
 from functools import partial
 
 from smcbandit.client.courier import Courier
-from smcbandit.client.decisions import Decisions
 from smcbandit.client.event_buffer import EventBuffer
+from smcbandit.serving.choosers import Choosers
 from smcbandit.transport.connection import BrokerError, Connection
 from smcbandit.transport.follower import Follower
 from smcbandit.transport.offsets import LeaderlessError
@@ -30,26 +30,37 @@ class Background:
         self,
         connection: Connection,
         topic: str,
-        event_topics: Collection[str],
-        decisions: Decisions,
-        wire_format: Format,
+        event_topics: Mapping[str, Format],
+        choosers: Choosers,
         room: int,
     ) -> None:
         self.random = random.Random()
         self.buffer = EventBuffer(room)
         self.ready = threading.Event()
-        self.problems: dict[str, str] = {}  # by the thread's job
-        self._decisions, self._format = decisions, wire_format
+        self._problems: dict[str, str] = {}  # by the thread's job
+        self._choosers = choosers
         # Held here, so that a forked child never finalises the clients that it shares sockets with.
         self._follower = Follower(connection, topic)
         # A producer's own exit handler must run after this one, so each new one renews it.
         self._couriers = {
             each: Courier(connection, each, wire_format, self.buffer, self._close_at_exit)
-            for each in event_topics
+            for each, wire_format in event_topics.items()
         }
         self._closed = threading.Event()
         self._lost_at_closing = 0
         self._pid = os.getpid()
+
+    @property
+    def problem(self) -> str | None:
+        """Why Kafka cannot be read or written now."""
+        return "; ".join(dict.fromkeys(list(self._problems.values()))) or None
+
+    @property
+    def is_following(self) -> bool:
+        return self.ready.is_set() and _READING not in self._problems
+
+    def new_id(self) -> str:
+        return self.random.randbytes(12).hex()
 
     def start(self) -> None:
         for job in [partial(self._follow), *(partial(self._send, each) for each in self._couriers)]:
@@ -73,11 +84,13 @@ class Background:
         self.buffer.give_up()
 
     def _follow(self) -> None:
+        choosers = self._choosers
         while not self._closed.is_set():
             try:
-                self._decisions.take(self._follower.read(timeout_ms=200))
-                if self._decisions.unreadable and not self._decisions.choosers:
-                    raise BrokerError(f"no decision is readable as {self._format}: check `format`")
+                choosers.take(self._follower.read(timeout_ms=200))
+                if choosers.unreadable and not choosers:
+                    wanted = choosers.wire_format
+                    raise BrokerError(f"no decision is readable as {wanted}: check `format`")
             except Exception as error:  # whatever it is, serving must go on and recover
                 self._note(_READING, error)
                 self._closed.wait(_RETRY_SECONDS)
@@ -101,9 +114,9 @@ class Background:
 
     def _note(self, job: str, error: Exception | None) -> None:
         if error is None:
-            self.problems.pop(job, None)
+            self._problems.pop(job, None)
             return
-        if job not in self.problems and not self._closed.is_set():
+        if job not in self._problems and not self._closed.is_set():
             trace = None if isinstance(error, BrokerError) else error
             log.warning("trouble %s: %s", job, error, exc_info=trace)
-        self.problems[job] = str(error)
+        self._problems[job] = str(error)

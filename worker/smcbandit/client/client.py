@@ -7,20 +7,17 @@ from functools import partial
 from typing import NamedTuple, Self, get_args
 
 from smcbandit.client.background import CLOSING_SECONDS, Background
-from smcbandit.client.chooser import Choice, Chooser, Request
-from smcbandit.client.decisions import Decisions
-from smcbandit.client.event_buffer import LARGEST_EVENT, Logged, loggable
+from smcbandit.client.event_buffer import Logged, loggable
+from smcbandit.serving.chooser import Choice, Request
+from smcbandit.serving.choosers import Choosers
 from smcbandit.serving.features import Context
 from smcbandit.transport.connection import Connection, Network
 from smcbandit.transport.security import Security
-from smcbandit.wire.batching import encode_within
 from smcbandit.wire.codec import Format
 from smcbandit.wire.decisions import Decision
-from smcbandit.wire.events import Click, Conversion, Impression, Message, checked_value
+from smcbandit.wire.events import Click, Conversion, Message, checked_value
 
 Id = str | int
-
-_NO_DECISION = Chooser(None)
 
 
 class Stats(NamedTuple):
@@ -61,14 +58,13 @@ class Client:
         self._format = format
         self._impressions_topic, self._clicks_topic = impressions_topic, clicks_topic
         self._conversions_topic = conversions_topic
-        self._decisions = Decisions(format)
+        self._choosers = Choosers(format)
         self._new_background = partial(
             Background,
             Connection(bootstrap, security, network or Network()),
             decisions_topic,
-            (impressions_topic, clicks_topic, conversions_topic),
-            self._decisions,
-            format,
+            dict.fromkeys([impressions_topic, clicks_topic, conversions_topic], format),
+            self._choosers,
             buffer_bytes,
         )
         self._backgrounds: dict[int, Background] = {}  # by process id
@@ -83,8 +79,7 @@ class Client:
     ) -> Choice | None:
         """None when nothing may be shown, or there is neither a decision nor an eligible arm."""
         request = _request(campaign_id, context, eligible, user_id)
-        chooser = self._decisions.choosers.get(request.campaign_id, _NO_DECISION)
-        return chooser.choose(request, self._background().random.random)
+        return self._choosers[request.campaign_id].choose(request, self._background().random.random)
 
     def choose_many(
         self,
@@ -100,24 +95,16 @@ class Client:
         """
         _refuse_one_string("slots", slots)
         request = _request(campaign_id, context, eligible, user_id)
-        chooser = self._decisions.choosers.get(request.campaign_id, _NO_DECISION)
+        chooser = self._choosers[request.campaign_id]
         names = slots if isinstance(slots, Iterable) else range(1, slots + 1)
         return list(chooser.fill(request, names, self._background().random.random))
 
     def log_impression(self, choice: Choice, impression_id: Id | None = None) -> str:
         """Call when the arm is shown. Returns the id to log its click by."""
         if impression_id is None:
-            impression_id = self._background().random.randbytes(12).hex()
-        impression = Impression(
-            str(impression_id),
-            choice.campaign_id,
-            choice.arm_id,
-            _now_ms(),
-            loggable(choice.context) if choice.context else None,
-            choice.propensity,
-            choice.decision_id,
-            choice.holdout,
-        )
+            impression_id = self._background().new_id()
+        context = loggable(choice.context) if choice.context else None
+        impression = choice.impression(str(impression_id), context, _now_ms())
         self._log(self._impressions_topic, impression)
         return str(impression_id)
 
@@ -148,13 +135,13 @@ class Client:
 
     def decision(self, campaign_id: Id) -> Decision | None:
         self._background()
-        return self._decisions.choosers.get(str(campaign_id), _NO_DECISION).decision
+        return self._choosers[str(campaign_id)].decision
 
     def stats(self) -> Stats:
-        background, decisions = self._background(), self._decisions
-        buffer, known = background.buffer, len(decisions.choosers)
-        problem = "; ".join(dict.fromkeys(list(background.problems.values()))) or None
-        return Stats(known, decisions.unreadable, buffer.sent, len(buffer), buffer.dropped, problem)
+        background, choosers = self._background(), self._choosers
+        buffer, problem = background.buffer, background.problem
+        events = buffer.sent, len(buffer), buffer.dropped
+        return Stats(len(choosers), choosers.unreadable, *events, problem)
 
     def wait_until_ready(self, timeout: float = 10.0) -> bool:
         """Whether the decisions already published have been read, within `timeout` seconds."""
@@ -177,12 +164,11 @@ class Client:
     def _log(self, topic: str, event: Message) -> None:
         buffer = self._background().buffer
         try:
-            value = encode_within(event, self._format, LARGEST_EVENT)
-            entry = Logged(topic, str(event.campaign_id or "").encode(), value)
+            entry = Logged.of(event, topic, self._format)
         except UnicodeEncodeError:
             buffer.count_drop()
         else:
-            buffer.add(entry)
+            buffer.add_or_drop(entry)
 
     def _background(self) -> Background:
         """Threads do not survive a fork, so each process starts its own. No lock is taken, since

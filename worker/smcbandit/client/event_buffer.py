@@ -2,12 +2,15 @@
 
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, count, islice
 from operator import attrgetter
+from typing import Self
 
 from smcbandit.serving.features import Context, native
-from smcbandit.wire.batching import EncodedEvent
+from smcbandit.wire.batching import EncodedEvent, encode_within
+from smcbandit.wire.codec import Format
+from smcbandit.wire.events import Message
 
 LARGEST_EVENT = 65_536
 _EVENT_OVERHEAD = 200  # Python's own bytes for each
@@ -20,6 +23,11 @@ class Logged(EncodedEvent, gc=False):
     number: int = 0  # in the order of logging
     flush_number: int = 0  # of the first flush that waits for it
 
+    @classmethod
+    def of(cls, event: Message, topic: str, wire_format: Format) -> Self:
+        value = encode_within(event, wire_format, LARGEST_EVENT)
+        return cls(topic, str(event.campaign_id or "").encode(), value)
+
 
 class EventBuffer:
     """A campaign whose events have failed is parked on that topic, so that it holds back no other.
@@ -27,7 +35,8 @@ class EventBuffer:
 
     def __init__(self, most_bytes: int) -> None:
         self.sent = self.dropped = 0
-        self._room, self._reserve = most_bytes, _KEPT_FOR_THE_REST * most_bytes
+        self.most_bytes = most_bytes
+        self._room = most_bytes
         self._queued: dict[str, deque[Logged]] = defaultdict(deque)  # by topic
         self._parked: dict[str, dict[bytes, list[Logged]]] = defaultdict(dict)  # then by key
         self._unsent: Counter[int] = Counter()  # by flush number
@@ -39,17 +48,28 @@ class EventBuffer:
         with self._lock:
             return self._unsent.total()
 
-    def add(self, event: Logged) -> None:
+    @property
+    def used_bytes(self) -> int:
+        return self.most_bytes - self._room
+
+    def add(self, events: Sequence[Logged], part: float = 1.0) -> bool:
+        """All of them or none. They may fill the buffer up to that `part` of it."""
         with self._lock:
-            parked = self._parked[event.topic].get(event.key)
-            room = self._room if parked is None else self._room - self._reserve
-            if len(event.value) > LARGEST_EVENT or _size(event) > room:
-                self.dropped += 1
-                return
-            self._room -= _size(event)
-            event.number, event.flush_number = next(self._numbers), self._flush_number
-            self._unsent[self._flush_number] += 1
-            (self._queued[event.topic] if parked is None else parked).append(event)
+            queues = [self._parked[event.topic].get(event.key) for event in events]
+            if queues.count(None) < len(queues):
+                part = min(part, 1 - _KEPT_FOR_THE_REST)
+            if self.used_bytes + (size := size_of(events)) > part * self.most_bytes:
+                return False
+            self._room -= size
+            for event, parked in zip(events, queues, strict=True):
+                event.number, event.flush_number = next(self._numbers), self._flush_number
+                self._unsent[self._flush_number] += 1
+                (self._queued[event.topic] if parked is None else parked).append(event)
+            return True
+
+    def add_or_drop(self, event: Logged) -> None:
+        if len(event.value) > LARGEST_EVENT or not self.add([event]):
+            self.count_drop()
 
     def count_drop(self) -> None:
         with self._lock:
@@ -82,7 +102,7 @@ class EventBuffer:
         with self._lock:
             if self._has_given_up:
                 return
-            self._room += sum(map(_size, events))
+            self._room += size_of(events)
             self.sent += len(events)
             self._unsent -= Counter([event.flush_number for event in events])
             if events[0].key in self._parked[topic := events[0].topic]:
@@ -121,5 +141,5 @@ def _text(value: object) -> str:
     return str(value).encode(errors="replace").decode()
 
 
-def _size(entry: EncodedEvent) -> int:
-    return len(entry.key) + len(entry.value) + _EVENT_OVERHEAD
+def size_of(events: Sequence[EncodedEvent]) -> int:
+    return sum([len(event.key) + len(event.value) + _EVENT_OVERHEAD for event in events])

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from smcbandit.arrays import Floats
-from smcbandit.evaluation.demo_world import ADS, CLICK_DELAY, IMPRESSIONS, click_rates
+from smcbandit.evaluation.demo_world import CLICK_DELAY, FOUR_ADS, World
 from smcbandit.wire.decisions import UNSERVED_STATUSES, Decision
 from smcbandit.wire.events import Click, Conversion, Impression
 
-CAMPAIGN = "demo"
 _ORDER_VALUE = 20.0
 
 
@@ -28,6 +27,7 @@ class AdServers:
     rng: np.random.Generator
     start_ms: int
     duration_ms: int
+    world: World = FOUR_ADS
     progress: float = 0.0
     decision: Decision | None = None
     score: Score = field(default_factory=Score)
@@ -36,10 +36,10 @@ class AdServers:
     @property
     def shares(self) -> Floats:
         """Even, until a decision names every ad."""
-        allocation = self.decision.allocation if self.decision else {}
-        if not allocation.keys() >= set(ADS):
-            allocation = dict.fromkeys(ADS, 1.0)
-        shares: Floats = np.array([allocation[ad] for ad in ADS])
+        allocation, arms = self.decision.allocation if self.decision else {}, self.world.arms
+        if not allocation.keys() >= set(arms):
+            allocation = dict.fromkeys(arms, 1.0)
+        shares: Floats = np.array([allocation[ad] for ad in arms])
         return shares / float(shares.sum())
 
     def follow(self, decision: Decision) -> None:
@@ -47,18 +47,19 @@ class AdServers:
             self.decision = decision
 
     def serve_until(self, now_ms: int) -> tuple[list[Impression], list[Click]]:
+        campaign_id, arms, traffic, click_rates = self.world
         previous, self.progress = self.progress, min((now_ms - self.start_ms) / self.duration_ms, 1)
-        count = self.rng.poisson(IMPRESSIONS * max(self.progress - previous, 0.0))
+        count = self.rng.poisson(traffic * max(self.progress - previous, 0.0))
         if self.decision and self.decision.status in UNSERVED_STATUSES:
             count = 0
         moments = previous + (self.progress - previous) * np.sort(self.rng.random(count))
         times = (self.start_ms + self.duration_ms * moments).astype(int).tolist()
         rates = click_rates(self.progress)
-        ads = self.rng.choice(len(ADS), count, p=self.shares)
+        ads = self.rng.choice(len(arms), count, p=self.shares)
         holdouts: list[bool | None] = [None] * count
         if self.decision and self.decision.holdout_share:
             held_out = self.rng.random(count) < self.decision.holdout_share
-            ads = np.where(held_out, self.rng.integers(len(ADS), size=count), ads)
+            ads = np.where(held_out, self.rng.integers(len(arms), size=count), ads)
             holdouts = held_out.tolist()
         ids = [f"{self.start_ms}-{self.score.impressions + index}" for index in range(count)]
 
@@ -69,7 +70,7 @@ class AdServers:
         self.score.even_split += count * float(rates.mean())
         self.score.best_possible += count * float(rates.max())
         impressions = [
-            Impression(own_id, CAMPAIGN, ADS[ad], ts_ms, holdout=holdout)
+            Impression(own_id, campaign_id, arms[ad], ts_ms, holdout=holdout)
             for own_id, ad, ts_ms, holdout in zip(ids, ads.tolist(), times, holdouts, strict=True)
         ]
         return impressions, self._clicks_until(now_ms)
@@ -78,7 +79,7 @@ class AdServers:
         clicks = []
         while self._coming and self._coming[0][0] <= now_ms:
             ts_ms, impression_id = heapq.heappop(self._coming)
-            clicks.append(Click(impression_id, CAMPAIGN, ts_ms))
+            clicks.append(Click(impression_id, self.world.campaign_id, ts_ms))
         self.score.clicks += len(clicks)
         return clicks
 
@@ -86,4 +87,7 @@ class AdServers:
 def sales_of(clicks: list[Click]) -> list[Conversion]:
     """One in ten buys at once, whatever the ad, so that a dashboard has conversions to show."""
     buyers = (each for each in clicks if str(each.impression_id).endswith("0"))
-    return [Conversion(each.impression_id, CAMPAIGN, each.ts_ms, _ORDER_VALUE) for each in buyers]
+    return [
+        Conversion(each.impression_id, each.campaign_id, each.ts_ms, _ORDER_VALUE)
+        for each in buyers
+    ]

@@ -58,6 +58,7 @@ class DecisionDraft(NamedTuple):
     mismatch: float
     spec_error: str | None
     goal: decisions.Goal
+    public: bool
 
 
 class CampaignStats(NamedTuple):

@@ -9,29 +9,20 @@ from msgspec import Struct
 SECRETS = {
     "security": ("password", "key_password", "client_secret"),
     "schema_registry": ("password",),
+    "server": ("token",),
 }
 _LONGEST_PATH = 255  # a longer one is more likely a key in base64, which no error may show
 
 
-class Credentials(Struct, frozen=True, kw_only=True):
+class WithSecrets(Struct, frozen=True, kw_only=True):
     """A section of the settings that has secrets. Printing it shows none."""
 
     section: ClassVar[str]
-
-    ca_file: str = ""
-    cert_file: str = ""
-    key_file: str = ""
-    username: str = ""
-    password: str = ""
-    password_file: str = ""
 
     def __post_init__(self) -> None:
         for name in SECRETS[section := self.section]:
             if getattr(self, name) and getattr(self, f"{name}_file"):
                 raise ValueError(f"set {section}.{name} or {section}.{name}_file, not both")
-        for name in ("ca_file", "cert_file", "key_file"):
-            if "-----" in getattr(self, name) or len(getattr(self, name)) > _LONGEST_PATH:
-                raise ValueError(f"{section}.{name} takes a file's path, and not its contents")
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
@@ -56,6 +47,23 @@ class Credentials(Struct, frozen=True, kw_only=True):
         if len(lines) > 1 or not lines[0]:
             raise ValueError(f"{setting} must hold one line, with the secret alone")
         return lines[0]
+
+
+class Credentials(WithSecrets, frozen=True, kw_only=True):
+    """For a service that we connect to."""
+
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    username: str = ""
+    password: str = ""
+    password_file: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("ca_file", "cert_file", "key_file"):
+            if "-----" in getattr(self, name) or len(getattr(self, name)) > _LONGEST_PATH:
+                raise ValueError(f"{self.section}.{name} takes a file's path, and not its contents")
 
 
 def expanded(path: str) -> str | None:

@@ -1,18 +1,24 @@
 """What a spec says of each arm, and whether the shares that it asks for can all hold."""
 
+import json
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from smcbandit.wire.events import Id
+from smcbandit.wire.nesting import nesting_of
 from smcbandit.wire.priors import Prior
 from smcbandit.wire.strict import listing
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 ClickValue = Annotated[float, Meta(ge=0, le=1e9, description="Of a click that states none.")]
 
+Text = Annotated[str, Meta(min_length=1, max_length=500)]
+
 _ROUNDING = 1e-9
+_PAYLOAD_BYTES, _PAYLOAD_NESTING = 4096, 8
+_CONTENT_BYTES = 250_000  # of all the arms' text and payloads, which every decision carries
 
 
 class ArmSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -22,6 +28,34 @@ class ArmSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     floor: Share | None = None
     cap: Share | None = None
     value: ClickValue | None = None
+    text: Annotated[Text | None, Meta(description="Shown to people in place of its id.")] = None
+    attributes: Annotated[dict[str, str], Meta(max_length=64)] = {}
+    payload: Annotated[Any, Meta(description="Any small JSON. It comes back with a choice.")] = None
+
+
+def check_content(arms: Sequence[ArmSpec]) -> None:
+    total = sum(_payload_bytes(arm) + len((arm.text or "").encode()) for arm in arms)
+    if total > _CONTENT_BYTES:
+        raise ValueError(
+            f"the arms' `text` and `payload` take {total:,} bytes in all, over {_CONTENT_BYTES:,}"
+        )
+
+
+def _payload_bytes(arm: ArmSpec) -> int:
+    if arm.payload is None:
+        return 0
+    what = f"the `payload` of arm {arm.id!r}"
+    try:
+        text = json.dumps(arm.payload, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{what} is not JSON: {error}") from None
+    if (size := len(encoded := text.encode())) > _PAYLOAD_BYTES:
+        raise ValueError(f"{what} takes {size:,} bytes, over {_PAYLOAD_BYTES:,}")
+    if nesting_of(encoded) > _PAYLOAD_NESTING:
+        raise ValueError(f"{what} is nested more than {_PAYLOAD_NESTING} deep")
+    if json.loads(text) != arm.payload:
+        raise ValueError(f"{what} is not JSON: its keys must be strings, and its arrays lists")
+    return size
 
 
 def check_floors(arms: Sequence[ArmSpec]) -> None:

@@ -1,7 +1,7 @@
 """What the worker publishes for ad servers to follow."""
 
 from base64 import b64decode
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -48,6 +48,8 @@ class Arm(Struct):
     conversions: Annotated[int, Meta(description="All counted so far.")] = 0
     total_value: Annotated[float, Meta(description="Of all its clicks and conversions.")] = 0.0
     worth: Annotated[Worth | None, Meta(description="Of an arm that the model has.")] = None
+    text: Annotated[str | None, Meta(description="Shown to people in place of its id.")] = None
+    payload: Annotated[Any, Meta(description="From the spec, for whoever shows the arm.")] = None
 
 
 class SegmentAllocation(Struct):
@@ -147,6 +149,7 @@ class Decision(Struct):
     conversions_hold: Annotated[
         ConversionsHold | None, Meta(description="Why it has stopped learning from conversions.")
     ] = None
+    public: Annotated[bool, Meta(description="Whether browsers may serve it.")] = False
 
     def __post_init__(self) -> None:
         num_arms = len(self.draws.arms) if self.draws else 0

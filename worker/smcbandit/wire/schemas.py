@@ -23,12 +23,12 @@ MESSAGES: dict[str, object] = {
 def schema_files() -> dict[str, bytes]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {
-        f"{name}.schema.json": _pretty(dialect | msgspec.json.schema(kind))
+        f"{name}.schema.json": pretty(dialect | msgspec.json.schema(kind))
         for name, kind in MESSAGES.items()
     }
 
 
-def _pretty(schema: object) -> bytes:
+def pretty(schema: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(schema, order="sorted"), indent=2) + b"\n"
 
 

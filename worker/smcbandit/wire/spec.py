@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from smcbandit.wire import strict
-from smcbandit.wire.arms import ArmSpec, ClickValue, Share, check_caps, check_floors
+from smcbandit.wire.arms import ArmSpec, ClickValue, Share, check_caps, check_content, check_floors
 from smcbandit.wire.constraints import Constraint
 from smcbandit.wire.decisions import SERVED_STATES, Goal
 from smcbandit.wire.events import Id
@@ -103,6 +103,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     start: Moment | None = None
     end: Moment | None = None
     timezone: Annotated[str, Meta(description="An IANA name, for features of time.")] = "UTC"
+    public: Annotated[bool, Meta(description="Whether browsers may serve it.")] = False
     controls: Controls = Controls()
     prior: Prior | None = None  # of each arm that has none of its own
     classes: Annotated[dict[str, Betas], Meta(description="Priors that go by a name.")] = {}
@@ -126,6 +127,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             if isinstance(feature, list):
                 _refuse_repeats(f"feature {name!r}: level", map(level_name, feature))
         self._check_terms()
+        check_content([arm for arm in self.arms if isinstance(arm, ArmSpec)])
         for key, models in MODEL_KEYS.items():
             if getattr(self, key) is not None and self.model not in models:
                 raise ValueError(f"`{key}` is for model {' or '.join(models)}, not {self.model}")

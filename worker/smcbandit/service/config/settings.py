@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from smcbandit.catalogue import Catalogue
+from smcbandit.service.config.address import Address
 from smcbandit.service.config.memory_limit import memory_limit
+from smcbandit.service.config.server import ServerSettings
 from smcbandit.service.schema_registry.access import RegistryAccess
 from smcbandit.service.schema_registry.cache import schemas_at
 from smcbandit.stream.config import JoinSettings, PublishSettings, TaskConfig
@@ -77,18 +79,6 @@ class RouterSettings(Struct, frozen=True):
     conversions_topic: str = ""
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, key: str, text: str) -> "Address":
-        host, _, port = text.strip().rpartition(":")
-        if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
-            raise ValueError(f"`{key}` must be host:port, not {text!r}")
-        return cls(host.strip("[]"), int(port))
-
-
 class Settings(Struct, frozen=True):
     bootstrap: Name = "localhost:9092"
     group: Name = "smcbandit"
@@ -104,6 +94,7 @@ class Settings(Struct, frozen=True):
     security: Security = Security()
     network: Network = Network()
     schema_registry: RegistryAccess = RegistryAccess()
+    server: ServerSettings = ServerSettings()
 
     impressions: EventTopic = EventTopic("impressions")
     clicks: EventTopic = EventTopic("clicks")

@@ -1,6 +1,5 @@
 """Serves /metrics, /healthz and /readyz from a background thread."""
 
-import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from urllib.parse import urlsplit
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.registry import Collector
 
-from smcbandit.service.config.settings import Address
+from smcbandit.service.config.address import Address
 
 STUCK_AFTER_MS = 300_000
 
@@ -65,14 +64,12 @@ def serve_endpoints(
             self.wfile.write(f"{text}\n".encode())
 
     class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        address_family = address.family
 
     try:
         server = Server(address, Handler)
     except OSError as error:
-        raise ValueError(
-            f"cannot listen on {address.host}:{address.port}: {error.strerror}; set `listen`"
-        ) from None
+        raise address.unusable("listen", error) from None
     with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

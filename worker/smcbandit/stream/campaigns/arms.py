@@ -9,6 +9,7 @@ from smcbandit.serving.terms import Terms, terms_for
 from smcbandit.stream.campaigns import delivery
 from smcbandit.stream.campaigns.arm_delays import LogDelays
 from smcbandit.stream.campaigns.summary import PosteriorSummary
+from smcbandit.wire.arms import ArmSpec
 from smcbandit.wire.decisions import SERVED_STATES, Arm, Decision
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
@@ -85,15 +86,16 @@ class ArmTable:
             self.records[name].account.enter(new[name], due, elapsed_ms, wall_ms)
         return [name for name, own in self.records.items() if own.account.is_unserved(wall_ms)]
 
-    def describe(self, summary: PosteriorSummary) -> dict[str, Arm]:
+    def describe(self, summary: PosteriorSummary, spec: Spec) -> dict[str, Arm]:
         arms = {}
+        content = {str(a.id): (a.text, a.payload) for a in spec.arms if isinstance(a, ArmSpec)}
         for name, (state, floor, cap, value) in self.terms.items():
             own, best = self.records[name], summary.probability_best.get(name, 0.0)
             observed = own.clicks / max(own.impressions, 1)
             rate = summary.estimates.get(name) or Estimate(observed, 0.0, 1.0)
             of_clicks = *rate, own.impressions, own.clicks, value, best, own.account.shortfall
             of_goals = own.conversions, own.total_value, summary.worths.get(name)
-            arms[name] = Arm(state, floor, cap, *of_clicks, *of_goals)
+            arms[name] = Arm(state, floor, cap, *of_clicks, *of_goals, *content.get(name, ()))
         return arms
 
     def mismatch(self) -> float:

@@ -465,7 +465,7 @@ class Campaign:
             status=self.status,
             holdout_share=self.holdout_share,
             allocation=summary.allocation if is_served else {},
-            arms=self._arms.describe(summary),
+            arms=self._arms.describe(summary, self.spec),
             segments=scoring.segments,
             features=scoring.features,
             timezone=self.spec.timezone,
@@ -478,4 +478,5 @@ class Campaign:
             mismatch=self._arms.mismatch(),
             spec_error=self.spec_error,
             goal=self.spec.goal,
+            public=self.spec.public,
         )

@@ -150,9 +150,13 @@ def _unnumbered(campaign_id: str, draft: DecisionDraft, through_ms: int) -> Deci
 
 def _terms(draft: DecisionDraft) -> tuple[object, ...]:
     """What an operator has set, which ad servers should hear of at once."""
-    arms = {name: (arm.state, arm.floor, arm.cap, arm.value) for name, arm in draft.arms.items()}
+    arms = {
+        name: (arm.state, arm.floor, arm.cap, arm.value, arm.text, arm.payload)
+        for name, arm in draft.arms.items()
+    }
     features = [(each.name, each.kind) for each in draft.features]
-    return draft.status, draft.goal, draft.holdout_share, arms, features, draft.spec_error
+    own = draft.status, draft.goal, draft.holdout_share, draft.public, draft.spec_error
+    return own, arms, features
 
 
 def _has_moved(new: DecisionDraft, old: DecisionDraft) -> bool:

@@ -4,12 +4,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from smcbandit.serving.features import SLOT, Context, Segment
 from smcbandit.serving.rule import Rule, Shares
 from smcbandit.serving.sampling import arm_key, race, user_hash
 from smcbandit.wire.decisions import Decision
+from smcbandit.wire.events import Impression
 
 Source = Literal["fresh", "stale", "even"]
 Eligible = tuple[str, ...] | None
@@ -27,6 +28,14 @@ class Choice(NamedTuple):
     campaign_id: str
     context: Context | None
     ts_ms: int
+    text: str | None = None  # this and `payload` are the arm's, from the spec
+    payload: Any = None
+
+    def impression(
+        self, impression_id: str, context: dict[str, Any] | None, ts_ms: int | None = None
+    ) -> Impression:
+        ids = impression_id, self.campaign_id, self.arm_id
+        return Impression(*ids, ts_ms, context, self.propensity, self.decision_id, self.holdout)
 
 
 class Request(NamedTuple):
@@ -117,10 +126,12 @@ class Chooser:
         if holdout_chance:
             propensity += holdout_chance * (plan.holdout[position] - propensity)
         source: Source = "even"
+        arm_id = plan.arms[position]
+        arm = decision.arms.get(arm_id) if decision else None
         if decision:
             source = "fresh" if request.ts_ms <= decision.expires_ms else "stale"
         return Choice(
-            plan.arms[position],
+            arm_id,
             min(propensity, 1.0),
             decision.decision_id if decision else None,
             source,
@@ -128,4 +139,6 @@ class Chooser:
             request.campaign_id,
             request.context,
             request.ts_ms,
+            arm.text if arm else None,
+            arm.payload if arm else None,
         )

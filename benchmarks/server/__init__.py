@@ -1,0 +1,1 @@
+"""How fast `smcbandit serve` answers: `make benchmark-server`."""

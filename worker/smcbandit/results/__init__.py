@@ -1,0 +1,1 @@
+"""What a decision means, in words for people. `status` and the results page both use them."""

@@ -1,0 +1,1 @@
+"""`smcbandit serve`: the chooser and the event buffer of the client, over HTTP."""

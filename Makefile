@@ -3,7 +3,7 @@ SEEDS ?= 2000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-server benchmark-speed
+.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-server benchmark-speed benchmark-verdicts
 
 install: .venv/installed
 
@@ -55,6 +55,9 @@ benchmark-server: .venv/installed-dev
 benchmark-speed: .venv/installed-dev
 	$(INSTALL) '.[peers]'
 	OMP_NUM_THREADS=1 PYTHONPATH=deploy/kafka $(BIN)/python -m benchmarks.speed $(ARGS)
+
+benchmark-verdicts: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.verdicts
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")'

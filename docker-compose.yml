@@ -1,4 +1,5 @@
-# Kafka, two workers, demo traffic, Prometheus, and Grafana at http://127.0.0.1:3000
+# Kafka, two workers, demo traffic and Prometheus.
+# Grafana is at http://127.0.0.1:3000, and the results page at http://127.0.0.1:9480
 name: smcbandit
 
 x-smcbandit: &smcbandit
@@ -6,7 +7,7 @@ x-smcbandit: &smcbandit
     context: .
     dockerfile: deploy/Dockerfile
   init: true
-  environment:
+  environment: &environment
     SMCBANDIT_BOOTSTRAP: kafka:19092
     SMCBANDIT_CONFIG: /etc/smcbandit/settings.toml
   configs:
@@ -78,6 +79,30 @@ services:
     <<: *worker
     volumes:
       - worker-2:/var/lib/smcbandit
+
+  server:
+    <<: *smcbandit
+    command: [serve, --listen, "0.0.0.0:9480"]
+    restart: unless-stopped
+    stop_grace_period: 30s # for the last events
+    ports:
+      - 127.0.0.1:9480:9480
+    environment:
+      <<: *environment
+      # The default is no secret. Like the rest of the stack, it is only for this host.
+      SMCBANDIT_SERVER_TOKEN: ${SMCBANDIT_SERVER_TOKEN:-only-for-this-host}
+    depends_on:
+      topics:
+        condition: service_completed_successfully
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import http.client as h; c = h.HTTPConnection('127.0.0.1:9480'); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)
+      interval: 5s
+      timeout: 5s
+      start_period: 1m
 
   demo:
     <<: *smcbandit

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY worker worker
 RUN python -m venv /opt/smcbandit
-RUN /opt/smcbandit/bin/pip install --quiet --no-cache-dir --constraint constraints.txt ".[msk,schema-registry]"
+RUN /opt/smcbandit/bin/pip install --quiet --no-cache-dir --constraint constraints.txt ".[msk,schema-registry,server]"
 
 FROM python:3.11.13-slim-bookworm
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/smcbandit smcbandit
@@ -17,6 +17,6 @@ ENV PATH=/opt/smcbandit/bin:$PATH \
     SMCBANDIT_LISTEN=0.0.0.0:9464
 USER 10001:10001
 WORKDIR /var/lib/smcbandit
-EXPOSE 9464
+EXPOSE 9464 9480
 ENTRYPOINT ["smcbandit"]
 CMD ["run"]

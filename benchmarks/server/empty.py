@@ -1,5 +1,6 @@
 """The yardstick: a Starlette handler that does nothing, under the same Uvicorn."""
 
+import gc
 import sys
 
 from starlette.applications import Starlette
@@ -7,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from smcbandit.cli.daemon import relax_garbage_collection, stop_on_signals
+from smcbandit.cli.daemon import stop_on_signals
 from smcbandit.server.listeners import Listener, listening
 
 
@@ -17,6 +18,6 @@ async def empty(request: Request) -> Response:
 
 if __name__ == "__main__":
     app = Starlette(routes=[Route("/v1/choose", empty, methods=["POST"]), Route("/readyz", empty)])
-    relax_garbage_collection()
+    gc.freeze()
     with listening([Listener("", sys.argv[1], app)], stopping := stop_on_signals()):
         stopping.wait()

@@ -4,6 +4,7 @@ It is a Compose project of its own, so the volumes of `docker compose up` are le
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,11 +13,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = ["docker", "compose", "--project-name", "smcbandit-smoke"]
 PROMETHEUS, GRAFANA = "http://127.0.0.1:9090", "http://127.0.0.1:3000"
+SERVER = "http://127.0.0.1:9480"
+TOKEN = os.environ.get("SMCBANDIT_SERVER_TOKEN") or "only-for-this-host"
 PATIENCE_SECONDS = 300
 
 _VARIABLES = {"job": "smcbandit", "campaign": "demo", "__rate_interval": "1m"}
@@ -24,7 +27,7 @@ _VARIABLES = {"job": "smcbandit", "campaign": "demo", "__rate_interval": "1m"}
 Problems = Iterator[str]
 
 
-def fetch(url: str) -> Any:
+def fetch(url: str | Request) -> Any:
     with build_opener(ProxyHandler({})).open(url, timeout=10) as response:
         return json.load(response)
 
@@ -41,6 +44,13 @@ def check_decisions(status: str) -> Problems:
         yield "no decision of the demo campaign has a click"
     elif abs(sum(demo["allocation"].values()) - 1) > 1e-6:
         yield f"the demo's shares do not sum to one: {demo['allocation']}"
+
+
+def check_server(server: str) -> Problems:
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    choices = fetch(Request(f"{server}/v1/choose", b'{"campaign_id": "demo"}', headers))["choices"]
+    if [each["source"] for each in choices] != ["fresh"]:
+        yield f"the server has no fresh choice for the demo campaign: {choices}"
 
 
 def check_prometheus(prometheus: str) -> Problems:
@@ -115,6 +125,7 @@ def _compose(*arguments: str) -> bool:
 def _check_stack() -> bool:
     checks = {
         "decisions": lambda: check_decisions(_status()),
+        "server": lambda: check_server(SERVER),
         "Prometheus": lambda: check_prometheus(PROMETHEUS),
         "dashboard": lambda: check_grafana(GRAFANA),
     }
@@ -135,7 +146,7 @@ def main() -> None:
     try:
         if not (_compose("up", "--build", "--detach") and _check_stack()):
             _compose("logs", "--tail", "20")
-            sys.exit("The smoke test failed. It needs ports 3000, 9090 and 9092 to be free.")
+            sys.exit("The smoke test failed. It needs ports 3000, 9090, 9092 and 9480 to be free.")
     finally:
         _compose("down", "--volumes", "--rmi", "local")
 

@@ -443,3 +443,45 @@ tests:
             exp_annotations:
               summary: w is near the end of its memory budget.
               runbook: docs/runbook.md#smcbanditmemorynearlyfull
+
+  - name: a server loses Kafka for a minute, and later for good; another's decisions expire
+    interval: 1m
+    input_series:
+      - series: smcbandit_server_kafka_up{job="j", instance="s"}
+        values: 1x5 0 1x5 0x10
+      - series: smcbandit_server_choices_total{job="j", instance="t", source="stale"}
+        values: 0x12 100+100x10
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: SmcbanditServerCutOff
+      - eval_time: 20m
+        alertname: SmcbanditServerCutOff
+        exp_alerts:
+          - exp_labels: { job: j, instance: s, severity: critical }
+            exp_annotations:
+              summary: Server s gets no new decisions, or cannot write events.
+              runbook: docs/runbook.md#smcbanditservercutoff
+          - exp_labels: { job: j, instance: t, severity: critical }
+            exp_annotations:
+              summary: Server t gets no new decisions, or cannot write events.
+              runbook: docs/runbook.md#smcbanditservercutoff
+
+  - name: a bot is rate-limited, and then a whole CDN is
+    interval: 1m
+    input_series:
+      - series: smcbandit_server_requests_total{job="j", listener="public", path="/v1/impressions", code="202"}
+        values: 0+1000x60
+      - series: smcbandit_server_requests_total{job="j", listener="public", path="/v1/impressions", code="429"}
+        values: 0+20x30 800+200x30
+      - series: smcbandit_server_requests_total{job="j", listener="public", path="/v1/decisions/{key}", code="404"}
+        values: 0+1000x60
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SmcbanditServerRefusingEvents
+      - eval_time: 55m
+        alertname: SmcbanditServerRefusingEvents
+        exp_alerts:
+          - exp_labels: { job: j, listener: public, severity: warning }
+            exp_annotations:
+              summary: The public listener refuses many of the events that it is sent.
+              runbook: docs/runbook.md#smcbanditserverrefusingevents

@@ -232,3 +232,31 @@ groups:
         annotations:
           summary: Campaign {{ $labels.campaign }} is not served as its decisions say.
           runbook: docs/runbook.md#smcbandittrafficmismatch
+
+      # A server that only reads hears nothing of an outage, but its decisions expire.
+      - alert: SmcbanditServerCutOff
+        expr: |
+          smcbandit_server_kafka_up == 0
+          or on (job, instance)
+            sum by (job, instance) (rate(smcbandit_server_choices_total{source="stale"}[2m])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Server {{ $labels.instance }} gets no new decisions, or cannot write events."
+          runbook: docs/runbook.md#smcbanditservercutoff
+
+      # A share, so that one bot past its rate limit wakes no one.
+      - alert: SmcbanditServerRefusingEvents
+        expr: |
+          sum by (job, listener) (rate(
+            smcbandit_server_requests_total{path=~"/v1/(impressions|clicks|conversions)", code!="202"}[5m]
+          )) > 0.05 * sum by (job, listener) (rate(
+            smcbandit_server_requests_total{path=~"/v1/(impressions|clicks|conversions)"}[5m]
+          ))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.listener }} listener refuses many of the events that it is sent.
+          runbook: docs/runbook.md#smcbanditserverrefusingevents

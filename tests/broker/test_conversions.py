@@ -92,6 +92,6 @@ def test_the_clients_values_go_through_a_router_and_decide_the_shares(deployment
 
     assert Scrape(worker.port).values("router_rejected_events_total", reason="bad_value") == [1]
     assert Scrape(worker.port).values("value_total", arm="b") == [10_100]
-    shown = deployment.command("status").stdout
+    shown = deployment.command("status", "shop").stdout
     assert all(text in shown for text in ("its goal is value", "10,100.00", "goal per 1,000"))
     assert json.loads(deployment.command("status", "--json").stdout)["shop"]["goal"] == "value"

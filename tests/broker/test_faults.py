@@ -13,9 +13,10 @@ from local_broker import free_port, local_broker, missing_tools
 from smcbandit.client import Client
 from smcbandit.transport.connection import Connection
 from smcbandit.transport.scan import scan
-from tests.support.deployment import Deployment
+from tests.support.deployment import PATIENCE_SECONDS, Deployment
 from tests.support.environment import unavailable
 from tests.support.events import click, impression
+from tests.support.offline_server import ask
 from tests.support.scraping import Scrape, get
 
 pytestmark = pytest.mark.kafka
@@ -172,7 +173,7 @@ def test_routing_is_turned_on_with_no_event_lost_or_counted_twice(deployment):
     assert "would be counted again" in move_to_a_new_group("second").stderr
 
 
-def test_worker_and_client_wait_out_a_broker_that_is_away(tmp_path):
+def test_worker_client_and_servers_wait_out_a_broker_that_is_away(tmp_path):
     if missing_tools():
         unavailable("restarting a broker needs Java and Maven")
     port, broker = free_port(), ExitStack()
@@ -192,13 +193,27 @@ def test_worker_and_client_wait_out_a_broker_that_is_away(tmp_path):
             return client.stats().problem or ""
 
         deployment.wait_until(lambda: not serve() and client.decision("c"))
+        patient, hasty = (
+            deployment.start_worker("--set", f"server.flush_timeout={time}", command="serve")
+            for time in ("2m", "1s")
+        )
         broker.close()
         failing = f"sending events to {topics['impressions_topic']!r}"
         deployment.wait_until(lambda: serve() and failing in client._background().problems)
         deployment.wait_until(lambda: get(worker.port, "/readyz")[0] == 503)
         assert client.choose("c").arm_id == "a"
+        for server in (patient, hasty):
+            [choice] = ask(server.port, "/v1/choose", {"campaign_id": "c"}).json["choices"]
+            assert ask(server.port, "/v1/impressions", choice["impression"]).status == 202
+        deployment.wait_until(lambda: Scrape(patient.port).values("server_kafka_up") == [0])
+        assert patient.is_ready()
+        patient.process.terminate()
+        hasty.process.terminate()
+        assert hasty.process.wait(PATIENCE_SECONDS) == 1
+        assert "stopped with 1 events that Kafka did not take" in hasty.log
 
         broker.enter_context(local_broker(tmp_path / "kafka", port))
-        deployment.wait_for_totals({"c": {"a": (len(shown), 0)}})
+        assert patient.process.wait(PATIENCE_SECONDS) == 0, patient.log
+        deployment.wait_for_totals({"c": {"a": (len(shown) + 1, 0)}})
         deployment.wait_until(lambda: worker.is_ready() and client.stats().problem is None)
         assert client.stats().dropped_events == 0

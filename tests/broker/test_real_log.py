@@ -64,4 +64,4 @@ def test_every_row_is_counted_once_across_a_restart(deployment, data_folder):
     assert len({decision["epoch"] for decision in deployment.decisions}) == 2
     assert sum(Scrape(second.port).values("rejected_events_total")) == 0
     assert "restored 1 campaigns" in second.log
-    assert len(deployment.command("status").stdout.splitlines()) == 2 + 34 + 3  # and remarks
+    assert len(deployment.command("status").stdout.splitlines()) == 2

@@ -74,9 +74,9 @@ def test_the_image_may_copy_only_what_the_build_context_lets_in():
     assert sorted(name for names in copied for name in names) == sorted(allowed)
 
 
-def kustomize(folder):
+def kustomize(folder, is_wanted=lambda name: "server" not in name):
     objects = yaml.safe_load_all(run(*tool("kubectl"), "kustomize", folder))
-    return {each["kind"]: each for each in objects}
+    return {each["kind"]: each for each in objects if is_wanted(each["metadata"]["name"])}
 
 
 def settings_of(objects, tmp_path):
@@ -118,3 +118,17 @@ def test_the_documented_overlay_builds(tmp_path):
     settings, mounts = settings_of(objects, tmp_path)
     assert settings.security.password_file.startswith(mounts["kafka"])
     assert objects["StatefulSet"]["spec"]["replicas"] == 3
+
+    template = kustomize(overlay, lambda name: "server" in name)["Deployment"]["spec"]["template"]
+    (container,) = template["spec"]["containers"]
+    assert template["spec"]["volumes"][0]["configMap"] == {
+        "name": objects["ConfigMap"]["metadata"]["name"]
+    }
+    assert container["image"].startswith("registry.example.com/")
+    assert container["args"][-1] == f"0.0.0.0:{container['ports'][0]['containerPort']}"
+    assert CliRunner().invoke(main, [*container["args"], "--help"]).exit_code == 0
+    variables = dict.fromkeys((each["name"] for each in container["env"]), "json")
+    assert load_settings(None, variables, {}).server.token
+    assert objects["Service"]["spec"]["selector"] != template["metadata"]["labels"]
+    grace_ms = 1000 * template["spec"]["terminationGracePeriodSeconds"]
+    assert grace_ms > 10_000 + settings.server.flush_timeout

@@ -16,7 +16,7 @@ from tests.support.stack import Image, Stack, run, tool
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("stack")]
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/smcbandit.json").read_text())
-WORKERS = ("worker-1", "worker-2")
+SCRAPED = [("worker-1", "9464"), ("worker-2", "9464"), ("server", "9480")]
 
 
 def wait_until_healthy(stack, service):
@@ -44,7 +44,9 @@ def stack(tmp_path_factory):
         shutil.copytree(stack.folder / "worker-1/kernels", stack.folder / "worker-2/kernels")
         stack.compiled = kernels(stack, "worker-1")
         stack.start("worker-2")
+        stack.start("server")
         wait_until_healthy(stack, "worker-2")
+        wait_until_healthy(stack, "server")
         stack.start("demo")
         yield stack
 
@@ -65,6 +67,8 @@ def test_the_smoke_tests_other_checks_pass(stack):
 
     assert smoke.wait_for(lambda: smoke.check_decisions(status()), 120) == []
     assert smoke.wait_for(lambda: smoke.check_prometheus(stack.prometheus), 120) == []
+    server = f"http://{stack.address('server', '9480')}"
+    assert smoke.wait_for(lambda: smoke.check_server(server), 120) == []
     assert list(smoke.check_decisions("{}"))
 
 
@@ -81,7 +85,7 @@ def test_every_series_that_an_alert_reads_exists(stack):
 
 
 def test_promtool_accepts_the_metrics(stack):
-    ports = (int(stack.address(name, "9464").split(":")[1]) for name in WORKERS)
+    ports = (int(stack.address(*each).split(":")[1]) for each in SCRAPED)
     pages = [get(port, "/metrics")[1] for port in ports]
     assert 'campaign="demo"' in "".join(pages)
     for page in pages:

@@ -88,6 +88,7 @@ def test_start_from(load, value, expected):
 
 def test_the_docs_give_every_setting_with_its_default(load):
     pages = "settings.md", "security.md", "managed-kafka.md", "schema-registry.md"
+    pages += "http.md", "browsers.md"
     text, *more = ((ROOT / "docs" / page).read_text() for page in pages)
     documented = dict(
         re.findall(r"^\| `([a-z_.]+)` \| `([^`]+)` \|", "".join([text, *more]), re.MULTILINE)

@@ -81,7 +81,7 @@ def test_metrics_tell_what_happened(rig, serve):
     documented = re.findall(
         r"^\| `(smcbandit_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.M
     )
-    documented = [name for name in documented if "_router_" not in name]
+    documented = [name for name in documented if not re.search("_router_|_server_", name)]
     assert set(documented) == {s.name for s in metrics.samples if s.name.startswith("smcbandit")}
 
 

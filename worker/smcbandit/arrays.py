@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Int16s = NDArray[np.int16]
 Int32s = NDArray[np.int32]
 Objects = NDArray[np.object_]
 Bools = NDArray[np.bool_]

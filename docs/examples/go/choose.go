@@ -136,15 +136,16 @@ func (d *Decision) wins(arms []string, row map[int]float64, effects, ready Share
 
 func (d *Decision) winsWithoutDraws(arms []string, ready Shares) Shares {
 	above := func(arm string) float64 { return math.Max(ready[arm]-d.Arms[arm].Floor, 0) }
+	merit := func(arm string) float64 { return d.Arms[arm].CTR*d.Arms[arm].Value + d.Arms[arm].Merit }
 	total, most := 0.0, 0.0
 	for _, arm := range arms {
-		total, most = total+above(arm), math.Max(most, d.Arms[arm].CTR*d.Arms[arm].Value)
+		total, most = total+above(arm), math.Max(most, merit(arm))
 	}
 	if total >= 0.1 {
 		return weigh(arms, above)
 	}
 	return weigh(arms, func(arm string) float64 {
-		if d.Arms[arm].CTR*d.Arms[arm].Value == most {
+		if merit(arm) == most {
 			return 1
 		}
 		return 0

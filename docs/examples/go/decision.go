@@ -20,6 +20,7 @@ type Decision struct {
 	Arms         map[string]struct {
 		State                  string
 		Floor, Cap, CTR, Value float64
+		Merit                  float64 // over HTTP, in place of CTR and Value
 	}
 	Segments []struct {
 		Context    Context

@@ -1,11 +1,12 @@
 """`smcbandit serve`."""
 
+import gc
 import logging
 import sys
 
 import click
 
-from smcbandit.cli.daemon import needing_server_extra, relax_garbage_collection, stop_on_signals
+from smcbandit.cli.daemon import needing_server_extra, stop_on_signals
 from smcbandit.cli.options import wall_ms, with_settings
 from smcbandit.service.config.settings import Settings
 
@@ -32,10 +33,10 @@ def serve(settings: Settings) -> None:
     listeners = server_listeners(shell, settings.server, wall_ms)
     for why in filter(None, (why_closed(settings, source) for source in settings.inputs)):
         log.warning("%s", why)
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    relax_garbage_collection()
     with listening(listeners, stopping) as addresses:
         shell.background.start()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()
         for address, what in zip(
             addresses, ["the API and the results page", "browsers"], strict=False
         ):

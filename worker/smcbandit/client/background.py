@@ -37,7 +37,7 @@ class Background:
         self.random = random.Random()
         self.buffer = EventBuffer(room)
         self.ready = threading.Event()
-        self._problems: dict[str, str] = {}  # by the thread's job
+        self.problems: dict[str, str] = {}  # by the thread's job
         self._choosers = choosers
         # Held here, so that a forked child never finalises the clients that it shares sockets with.
         self._follower = Follower(connection, topic)
@@ -53,11 +53,11 @@ class Background:
     @property
     def problem(self) -> str | None:
         """Why Kafka cannot be read or written now."""
-        return "; ".join(dict.fromkeys(list(self._problems.values()))) or None
+        return "; ".join(dict.fromkeys(list(self.problems.values()))) or None
 
     @property
     def is_following(self) -> bool:
-        return self.ready.is_set() and _READING not in self._problems
+        return self.ready.is_set() and _READING not in self.problems
 
     def new_id(self) -> str:
         return self.random.randbytes(12).hex()
@@ -114,9 +114,9 @@ class Background:
 
     def _note(self, job: str, error: Exception | None) -> None:
         if error is None:
-            self._problems.pop(job, None)
+            self.problems.pop(job, None)
             return
-        if job not in self._problems and not self._closed.is_set():
+        if job not in self.problems and not self._closed.is_set():
             trace = None if isinstance(error, BrokerError) else error
             log.warning("trouble %s: %s", job, error, exc_info=trace)
-        self._problems[job] = str(error)
+        self.problems[job] = str(error)

@@ -4,6 +4,8 @@ These are plain lists, because NumPy costs more than it saves at a dozen arms.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
+from operator import gt
 
 from smcbandit.wire.decisions import Allocation, Arm
 
@@ -23,17 +25,21 @@ def bounded(
     An arm that passes its cap is held there, and the others compete again without it. So its excess
     goes to the next best arm. If the caps cannot cover the total, the shortfall is spread evenly.
     """
-    shares, open_arms = list(caps), list(range(len(floors)))
+    shares = list(caps)
+    open_arms: Sequence[int] = range(len(floors))
     while open_arms:
-        spare = total - sum([floors[arm] for arm in open_arms])
-        for arm, won in zip(open_arms, wins(open_arms), strict=True):
-            shares[arm] = floors[arm] + spare * won if spare > 0 else floors[arm]
-        if not (over := [arm for arm in open_arms if shares[arm] > caps[arm]]):
+        spare = max(total - sum(floors), 0.0)
+        won = [floor + spare * own for floor, own in zip(floors, wins(open_arms), strict=True)]
+        if not any(is_over := list(map(gt, won, caps))):
+            if len(won) == len(shares):
+                return won
+            for arm, share in zip(open_arms, won, strict=True):
+                shares[arm] = share
             return shares
-        for arm in over:
-            shares[arm] = caps[arm]
-            total -= caps[arm]
-            open_arms.remove(arm)
+        total -= sum(compress(caps, is_over))
+        stays = [not each for each in is_over]
+        open_arms = list(compress(open_arms, stays))
+        floors, caps = list(compress(floors, stays)), list(compress(caps, stays))
     return [share + total / len(shares) for share in shares]
 
 

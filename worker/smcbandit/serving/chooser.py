@@ -14,6 +14,7 @@ from smcbandit.wire.events import Impression
 
 Source = Literal["fresh", "stale", "even"]
 Eligible = tuple[str, ...] | None
+PlanKey = tuple[Segment | None, Eligible]
 
 _MOST_PLANNED_ARMS = 20_000  # over all the plans that one decision keeps
 _arm_key = lru_cache(65_536)(arm_key)
@@ -71,8 +72,9 @@ class Chooser:
         self.decision = decision
         self._rule = Rule(decision) if decision else None
         self._holdout_share = decision.holdout_share if decision else 0.0
-        self._plans: dict[tuple[Segment | None, Eligible], Plan] = {}
+        self._plans: dict[PlanKey, Plan] = {}
         self._planned_arms = 0
+        self._asked_once: set[int] = set()  # hashes of the keys of `_plans`
 
     def choose(self, request: Request, uniform: Callable[[], float]) -> Choice | None:
         plan = self._plan(request)
@@ -113,11 +115,18 @@ class Chooser:
             return Plan(Shares(arms, [1 / len(arms) for _ in arms], []))
         key = rule.segment(request.context, request.ts_ms), eligible
         if (plan := self._plans.get(key)) is None:
-            if self._planned_arms > _MOST_PLANNED_ARMS:
-                self._plans, self._planned_arms = {}, 0
-            plan = self._plans[key] = Plan(rule.shares(*key))
-            self._planned_arms += 1 + len(eligible or plan.arms)
+            self._keep(key, plan := Plan(rule.shares(*key)))
         return plan
+
+    def _keep(self, key: PlanKey, plan: Plan) -> None:
+        """From its second use. Under targeting most never have one, and would only fill memory."""
+        if self._planned_arms > _MOST_PLANNED_ARMS:
+            self._plans, self._asked_once, self._planned_arms = {}, set(), 0
+        if (digest := hash(key)) in self._asked_once:
+            self._plans[key] = plan
+            self._planned_arms += len(key[1] or plan.arms)
+        self._asked_once.add(digest)
+        self._planned_arms += 1
 
     def _choice(
         self, request: Request, plan: Plan, position: int, in_holdout: bool, holdout_chance: float

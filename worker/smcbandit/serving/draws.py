@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smcbandit.arrays import Floats
+from smcbandit.arrays import Floats, Int16s
 from smcbandit.wire.decisions import Draws, LevelEffects
 
 _MOST_DRAWS, _FEWEST_DRAWS = 256, 64
@@ -53,10 +53,9 @@ def most_packed_bytes(num_arms: int, num_columns: int) -> int:
     return of_draws + _EFFECTS_BYTES * (num_columns > most_columns(num_arms))
 
 
-def unpack(draws: Draws) -> Floats:
+def unpack(draws: Draws) -> Int16s:
     """(columns, draws * arms)."""
-    whole = np.frombuffer(b64decode(draws.values), "<i2")
-    return whole.reshape(draws.columns, -1).astype(np.float64)
+    return np.frombuffer(b64decode(draws.values), "<i2").reshape(draws.columns, -1)
 
 
 def unpack_levels(effects: LevelEffects, num_arms: int) -> Floats:

@@ -23,7 +23,7 @@ SERVED_STATES = ("active", "pinned")
 UNSERVED_STATUSES = ("paused", "scheduled")
 
 
-class Worth(Struct):
+class Worth(Struct, gc=False):
     """What one impression adds to the goal, once all its conversions have come."""
 
     estimate: float
@@ -31,7 +31,7 @@ class Worth(Struct):
     high: float
 
 
-class Arm(Struct):
+class Arm(Struct, gc=False):
     state: ArmState
     floor: Probability
     cap: Probability

@@ -207,10 +207,11 @@ def test_worker_client_and_servers_wait_out_a_broker_that_is_away(tmp_path):
             assert ask(server.port, "/v1/impressions", choice["impression"]).status == 202
         deployment.wait_until(lambda: Scrape(patient.port).values("server_kafka_up") == [0])
         assert patient.is_ready()
+        assert ask(patient.port, "/page/campaigns").json["notice"]
         patient.process.terminate()
         hasty.process.terminate()
         assert hasty.process.wait(PATIENCE_SECONDS) == 1
-        assert "stopped with 1 events that Kafka did not take" in hasty.log
+        assert "before Kafka had taken every event: 1 lost" in hasty.log
 
         broker.enter_context(local_broker(tmp_path / "kafka", port))
         assert patient.process.wait(PATIENCE_SECONDS) == 0, patient.log

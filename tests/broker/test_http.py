@@ -105,10 +105,10 @@ def test_a_cached_page_learns_the_better_headline_with_exact_totals(deployment):
         def view():
             with tab.expect_request("**/v1/impressions"):  # it leaves before any answer
                 tab.goto(origin)
-            shown.append(headline := tab.inner_text("#lead"))
+            shown.append(headline := tab.inner_text("a"))
             if rng.random() < RATES[headline]:
                 with tab.expect_navigation():
-                    tab.click("#lead")
+                    tab.click("a")
                 clicks[headline] += 1
             else:
                 tab.goto("about:blank")

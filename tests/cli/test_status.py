@@ -15,7 +15,7 @@ STORIES = {
 }
 ODD = decision(
     {"a": 0.5, "b": 0.5},
-    {"b": WINNER | {"text": "Line\none \x1b[2J [red]" + "x" * 400}},
+    {"b": WINNER | {"text": "Line\none \x1b[2J\xa0[red]" + "x" * 400}, "p": {"state": "paused"}},
     status="frozen",
     hold="clicks_silent",
     spec_error="no such key",
@@ -35,7 +35,8 @@ def test_each_campaign_has_one_line_whatever_its_text(status):
     assert len(rest) == 199
     assert odd == (
         "日本\\n         127,000   1,500  "
-        f'"Line\\none \\x1b[2J [red]{"x" * 36}…" has won: +18% [frozen, not learning, spec refused]'
+        f'"Line\\none \\x1b[2J\xa0[red]{"x" * 36}…" has won: +18% '
+        "[frozen, 1 arm paused, not learning, spec refused]"
     )
     assert len(status("story-01*")) == 1 + 10
 

@@ -48,7 +48,8 @@ SALES = {
         (pair(0.99, status="ended", winner="a"), ("close", "was chosen, unproven", "a")),
         (pair(0.5, 0, status="ended"), ("none", "ended too early to tell", None)),
         (pair(0.5, status="scheduled"), ("none", "not started", None)),
-        (pair(1.0, a={"state": "paused"}), ("none", "only one arm is served", None)),
+        (pair(1.0, a={"state": "paused"}), ("none", "is the only arm served", "B")),
+        (pair(1.0, a={"ctr": 0.0}), ("won", "has won by far", "B")),
     ],
 )
 def test_each_verdict(made, expected):

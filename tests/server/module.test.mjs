@@ -65,7 +65,7 @@ test("it keeps its last decision through an outage, and drops one that has gone"
   assert.deepEqual(sources, ["even", "fresh", "fresh", "even"]);
   assert.equal(await client.choose("a/b"), null);
   assert.equal(requests[0].url, "https://bandit.example/v1/decisions/a%2Fb");
-  assert.equal(errors.length, 2);
+  assert.deepEqual(errors.map(({ message }) => message.includes('"a/b"')), [true, true]);
 });
 
 test("each view has a new id, and a beacon is repeated unchanged until it is taken", async (t) => {
@@ -73,7 +73,7 @@ test("each view has a new id, and a beacon is repeated unchanged until it is tak
   const context = { device: "phone", page: "x".repeat(40_000), nested: {}, big: 1n };
   const choice = await chooseFrom({ campaign_id: "c" }, { eligible: ["constructor"], context });
   const ids = [client.logImpression(choice), client.logImpression(choice)];
-  await client.flush();
+  assert.ok(await client.flush());
   assert.notEqual(...ids);
   assert.equal(requests.length, 4);
   assert.ok(requests.every(({ body, keepalive }) => keepalive && body === requests[0].body));
@@ -84,9 +84,9 @@ test("each view has a new id, and a beacon is repeated unchanged until it is tak
 
 test("a refusal is reported once, and events are bounded and cut to fit", async (t) => {
   const { client, requests, errors } = network(t, 400);
-  for (let n = 0; n < 1001; n++) client.logClick("é".repeat(20), n);
-  await client.flush();
-  assert.equal(requests.flatMap(({ body }) => JSON.parse(body)).length, 1000);
+  for (let n = 0; n < 50_001; n++) client.logClick("é".repeat(20), n);
+  assert.deepEqual([await client.flush(), await client.flush()], [false, true]);
+  assert.equal(requests.flatMap(({ body }) => JSON.parse(body)).length, 50_000);
   assert.ok(requests.every(({ body }) => Buffer.byteLength(body) <= 32_768));
   assert.equal(errors.length, 1 + requests.length);
 });

@@ -103,6 +103,12 @@ def test_a_bad_request_is_told_its_field(serve, body, named):
     assert named in error
 
 
+def test_a_wrong_method_or_path_is_refused_in_json(serve):
+    server = serve()
+    assert server.ask("/v1/choose").error == (405, "this path takes POST")
+    assert server.ask("/v1/chose", {}).error[0] == 404
+
+
 def test_the_openapi_document_is_valid_served_and_committed(serve):
     openapi_spec_validator.validate(OPENAPI)
     assert serve().ask("/openapi.json").json == OPENAPI

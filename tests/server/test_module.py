@@ -105,8 +105,10 @@ def test_a_node_program_uses_the_private_listener(serve):
         const client = new Client("{server.url}", {{ token: "{token}" }});
         const choice = await client.choose("c");
         client.logConversion("c", client.logImpression(choice), {{ value: choice.payload[0] }});
-        await client.flush();
+        for (let n = 0; n < 3000; n++) client.logImpression(await client.choose("c"));
+        process.exitCode = (await client.flush()) ? 0 : 1;
     """
     run(*tool("node"), "--input-type=module", input=program)
-    [shown], [sold] = server.sent("impressions"), server.sent("conversions")
-    assert (sold["impression_id"], sold["value"]) == (shown["impression_id"], 1)
+    ids = {each["impression_id"] for each in server.sent("impressions")}
+    [sold] = server.sent("conversions")
+    assert (len(ids), sold["impression_id"] in ids, sold["value"]) == (3001, True, 1)

@@ -62,6 +62,14 @@ def test_the_provider_understands_each_outcome(server, key, attributes, expected
     assert (found.value, found.reason, found.error_code and found.error_code.value) == expected
 
 
+def test_a_server_that_has_never_reached_kafka_does_not_say_that_flags_are_gone(serve):
+    server, path = serve(ready=False), "/ofrep/v1/evaluate/flags"
+    assert [server.ask(each, {}).json["errorCode"] for each in (path, f"{path}/c")] == [
+        "GENERAL"
+    ] * 2
+    assert server.ask(f"{path}/c", {"context": {"eligible": ["a"]}}).json["value"] == "a"
+
+
 def test_bulk_evaluation_and_unreadable_bodies(serve):
     server, path = serve(*DECISIONS), "/ofrep/v1/evaluate/flags"
     flags = server.ask(path, {"context": {"targetingKey": "u"}}).json["flags"]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from smcbandit.server import rate_limit
 from smcbandit.server.rate_limit import RateLimit
-from smcbandit.wire.decisions import Lift, Worth
+from smcbandit.wire.decisions import Encoding, Lift, Worth
 from tests.support.decisions import decision, ranked
 from tests.support.events import T0, click, conversion, impression
 from tests.support.offline_server import ORIGIN
@@ -94,6 +94,7 @@ def test_only_listed_origins_are_served(serve, origin):
     ("path", "event", "named"),
     [
         ("impressions", impression(1, arm="new"), "`arm_id`"),
+        ("impressions", impression(1, campaign="soon"), "has not started"),
         ("clicks", click(1) | {"value": 5}, "`value`"),
         ("conversions", conversion(1, value=0), "`value`"),
         ("conversions", conversion(1, campaign="sales"), "`value`"),
@@ -102,7 +103,9 @@ def test_only_listed_origins_are_served(serve, origin):
 )
 def test_a_browser_adds_no_arm_and_no_value(serve, path, event, named):
     sales = replace(OPEN, campaign_id="sales", goal="value")
-    server = serve(OPEN, sales, join__ids="global")
+    server = serve(
+        OPEN, sales, replace(OPEN, campaign_id="soon", status="scheduled"), join__ids="global"
+    )
     status, error = server.browse(f"/v1/{path}", event).error
     assert (status, named in error, server.sent(path)) == (400, True, [])
 
@@ -114,6 +117,13 @@ def test_a_browsers_clock_and_conversion_ids_are_ignored(serve):
     assert server.sent("impressions") == [impression("1", arm="p")]
     assert server.sent("conversions") == [conversion("1")]
     assert server.browse("/v1/clicks", b" " * 32_769).status == 413
+
+
+def test_a_browser_names_no_new_slot(serve):
+    server = serve(replace(OPEN, features=[Encoding("slot", "categorical", [1], ["top"])]))
+    contexts = [{"slot": each} for each in ("top", 2, "for all to read", 99, [])]
+    server.browse("/v1/impressions", [impression(1, context=each) for each in contexts])
+    assert [each["context"] for each in server.sent("impressions")] == [*contexts[:2], {}, {}, {}]
 
 
 def test_browsers_leave_half_of_the_buffer_to_servers(serve):

@@ -28,6 +28,15 @@ def test_they_reach_a_choice_at_once_outlast_a_restart_and_cost_no_learning(rig)
     assert (choice.text, choice.payload) == ("Second", {"link": "/é"})
 
 
+def test_apply_says_what_would_surprise_a_publisher(rig):
+    site = Site(rig)
+    site.command("apply", "c", {"arms": [ARM, "b"]})
+    edited = {"arms": ["b"], "public": True, "features": {"city": "categorical"}}
+    levels, unlisted = site.command("apply", "c", edited).warnings
+    assert "anyone can add and read levels of 'city'" in levels
+    assert "'a' is no longer listed, but is served, with no text or payload," in unlisted
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -50,7 +50,9 @@ def _check_against_openapi(method, path, answer):
     for template, methods in OPENAPI["paths"].items():
         start, key, _ = template.partition("{key}")
         if path.startswith(start) if key else path == start:
-            described = methods[method.lower()]["responses"].get(str(answer.status), {})
+            described = (
+                methods.get(method.lower(), {}).get("responses", {}).get(str(answer.status), {})
+            )
             if content := described.get("content"):
                 schema = content["application/json"]["schema"]
                 jsonschema.validate(answer.json, schema | {"components": OPENAPI["components"]})

@@ -44,5 +44,5 @@ def serve(settings: Settings) -> None:
         stopping.wait()
     shell.background.close(settings.server.flush_timeout / 1000)
     if lost := shell.background.buffer.dropped:
-        raise ValueError(f"stopped with {lost:,} events that Kafka did not take in time")
+        raise ValueError(f"stopped before Kafka had taken every event: {lost:,} lost")
     log.info("stopped cleanly")

@@ -6,8 +6,8 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from smcbandit.cli.options import wall_ms, with_settings
-from smcbandit.cli.tables import arms_table, console, plain
-from smcbandit.results.remarks import lift_of, remarks, state_of, troubles
+from smcbandit.cli.tables import arms_table, console, plain, prose
+from smcbandit.results.remarks import lift_of, overrides, remarks, troubles
 from smcbandit.results.verdict import verdict_on
 from smcbandit.service.config.settings import Settings
 from smcbandit.serving.decision_table import DecisionTable
@@ -72,7 +72,7 @@ def verdict_lines(decisions: Mapping[str, Decision], now_ms: int) -> Iterator[st
     """Laid out by hand, since a Rich table of thousands of rows takes seconds."""
     rows = [("campaign", "impressions", "clicks", "verdict")]
     for name, own in decisions.items():
-        flags = [*filter(None, [state_of(own)]), *(each.label for each in troubles(own, now_ms))]
+        flags = [*overrides(own), *(each.label for each in troubles(own, now_ms))]
         verdict = _verdict(own) + f" [{', '.join(flags)}]" * bool(flags)
         impressions = sum(arm.impressions for arm in own.arms.values())
         clicks = sum(arm.clicks for arm in own.arms.values())
@@ -89,13 +89,13 @@ def print_decisions(decisions: Mapping[str, Decision]) -> None:
     for name, own in decisions.items():
         problems = (each.detail for each in troubles(own, wall_ms()))
         for line in filter(None, [_verdict(own), *remarks(own), lift_of(own), *problems]):
-            terminal.print(plain(f"{name}: {line}"))
+            terminal.print(plain(f"{name}: ") + prose(line))
 
 
 def _verdict(decision: Decision) -> str:
     _, words, arm = verdict_on(decision)
     if arm is None:
         return words
-    if cell_len(arm := plain(arm).plain) > _WIDEST_NAME:
+    if cell_len(arm := prose(arm).plain) > _WIDEST_NAME:
         arm = set_cell_size(arm, _WIDEST_NAME - 1).rstrip() + "…"
     return f'"{arm}" {words}' if " " in arm else f"{arm} {words}"

@@ -1,6 +1,7 @@
 """Campaigns as a table. Names come from events, so they are shown as plain text."""
 
 from collections.abc import Callable, Mapping
+from unicodedata import category
 
 from msgspec.structs import astuple
 from rich import box
@@ -25,6 +26,16 @@ def console() -> Console:
 def plain(text: str) -> Text:
     """Spells out control characters, which a terminal would obey."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
+
+def prose(text: str) -> Text:
+    """Like `plain`, but keeps the joiners and spaces that Persian, French and emoji need."""
+    return Text("".join(c if _is_written(c) else repr(c)[1:-1] for c in text))
+
+
+def _is_written(character: str) -> bool:
+    is_kept = character in "\u200c\u200d" or category(character) in ("Zs", "Cn")  # Cn: newer ones
+    return character.isprintable() or is_kept
 
 
 def new_table(*headings: str, text_columns: int) -> Table:
@@ -60,7 +71,7 @@ def arms_table(campaigns: Mapping[str, Decision | DecisionDraft]) -> Table:
             cells = (own(each.arms[arm_id]) for own in shown.values())
             share = _share(each.arms[arm_id], allocation.get(arm_id, 0.0))
             text = each.arms[arm_id].text
-            label = plain(f"{text} ({arm_id})" if text else arm_id)
+            label = prose(text) + plain(f" ({arm_id})") if text else plain(arm_id)
             table.add_row(plain(campaign_id), label, *cells, share)
     return table
 

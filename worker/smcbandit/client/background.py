@@ -55,10 +55,6 @@ class Background:
         """Why Kafka cannot be read or written now."""
         return "; ".join(dict.fromkeys(list(self.problems.values()))) or None
 
-    @property
-    def is_following(self) -> bool:
-        return self.ready.is_set() and _READING not in self.problems
-
     def new_id(self) -> str:
         return self.random.randbytes(12).hex()
 
@@ -114,7 +110,8 @@ class Background:
 
     def _note(self, job: str, error: Exception | None) -> None:
         if error is None:
-            self.problems.pop(job, None)
+            if self.problems.pop(job, None):
+                log.info("%s works again", job)
             return
         if job not in self.problems and not self._closed.is_set():
             trace = None if isinstance(error, BrokerError) else error

@@ -37,11 +37,14 @@ def troubles(decision: Decision, now_ms: int) -> Iterator[Trouble]:
         yield Trouble("stale", f"stale, last published {minutes:,.0f} minutes ago")
 
 
-def state_of(decision: Decision) -> str | None:
-    """What an operator or a date has done that overrides the learning."""
-    if decision.status != "active":
-        return decision.status
-    return "pinned" if any(arm.state == "pinned" for arm in decision.arms.values()) else None
+def overrides(decision: Decision) -> list[str]:
+    """What an operator or a date has done, which the verdict must be read beside."""
+    states = [arm.state for arm in decision.arms.values()]
+    found: list[str] = [decision.status] * (decision.status != "active")
+    found += ["pinned"] * ("pinned" in states and not decision.winner)
+    if paused := states.count("paused"):
+        found.append(f"{paused} {'arm' if paused == 1 else 'arms'} paused")
+    return found
 
 
 def remarks(decision: Decision) -> Iterator[str]:
@@ -74,7 +77,7 @@ def _shares_explained(decision: Decision) -> Iterator[str]:
     name = max(shares, key=lambda each: shares[each] - arms[each].probability_best)
     if shares[name] - arms[name].probability_best >= _PUZZLING_GAP:
         yield (
-            f"{name_of(decision, name)!r} has {shares[name]:.0%} of the traffic with a "
+            f"'{name_of(decision, name)}' has {shares[name]:.0%} of the traffic with a "
             f"{arms[name].probability_best:.0%} chance of being best, {_cause(decision, name)}"
         )
 

@@ -10,6 +10,7 @@ Kind = Literal["won", "ahead", "close", "early", "none"]
 WON_PROBABILITY, WON_EVENTS = 0.98, 100
 AHEAD_PROBABILITY, AHEAD_EVENTS = 0.8, 30
 CLOSE_EVENTS = 500  # for each arm
+_FAR_AHEAD = 10  # times the next best, whose rate is then too small to be known
 
 
 class Verdict(NamedTuple):
@@ -24,9 +25,11 @@ def verdict_on(decision: Decision) -> Verdict:
     served = {name: arm for name, arm in decision.arms.items() if arm.state in SERVED_STATES}
     if decision.status == "scheduled":
         return Verdict("none", "not started")
-    if len(served) < 2:
-        return Verdict("none", "only one arm is served" if served else "no arm is served")
+    if not served:
+        return Verdict("none", "no arm is served")
     leader = max(served, key=lambda name: served[name].probability_best)
+    if len(served) == 1:
+        return Verdict("none", "is the only arm served", name_of(decision, leader))
     verdict = _by_evidence(decision, served, leader)
     if decision.winner and (verdict.kind, leader) != ("won", decision.winner):
         kind: Kind = "ahead" if verdict.arm and leader == decision.winner else "close"
@@ -56,8 +59,9 @@ def _by_evidence(decision: Decision, served: dict[str, Arm], leader: str) -> Ver
         if depends_on_visitor(decision):
             return Verdict("ahead", "is best overall, but not for every visitor", name)
         runner_up = max(worth_of(arm) for other, arm in served.items() if other != leader)
-        gain = f": {worth_of(served[leader]) / runner_up - 1:+,.0%}" if runner_up else ""
-        return Verdict("won", "has won" + gain, name)
+        if (best := worth_of(served[leader])) >= _FAR_AHEAD * runner_up:
+            return Verdict("won", "has won by far", name)
+        return Verdict("won", f"has won: {best / runner_up - 1:+.0%}", name)
     if chance >= AHEAD_PROBABILITY and events >= AHEAD_EVENTS:
         return Verdict("ahead", "is ahead", name)
     if events >= CLOSE_EVENTS * len(served):

@@ -38,11 +38,12 @@ class Endpoint:
         self.operation = operation
         self.replies: Counter[int] = Counter()  # by status
         self._guard, self._clock, self._throttle = guard, clock, Throttle(1)
+        self._methods = ["POST"] if operation.method == "POST" else ["GET", "HEAD"]
 
     @property
     def route(self) -> Route:
         path = self.operation.path.replace("{key}", "{key:path}")  # an id may have slashes
-        return Route(path, self, methods=[self.operation.method])
+        return Route(path, self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         operation = self.operation
@@ -56,6 +57,9 @@ class Endpoint:
         )
         try:
             self._guard(call)
+            if call.method not in self._methods:
+                allowed = [(b"allow", ", ".join(self._methods).encode())]
+                raise RefusedError(405, f"this path takes {operation.method}", allowed)
             if operation.most_bytes:
                 call.body = _json_of(await _body_of(call, receive, operation.most_bytes))
             if operation.is_slow:

@@ -52,7 +52,7 @@ class ServerCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         shell, buffer = self._shell, self._shell.background.buffer
-        is_sound = shell.background.is_following and not shell.background.problem
+        is_sound = shell.notice() is None
         for name, meaning, number in [
             ("kafka_up", "Whether it has read the decisions, and all is well.", int(is_sound)),
             ("campaigns", "Those that have a decision.", len(shell.choosers)),

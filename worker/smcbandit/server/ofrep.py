@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from smcbandit.server.choosing import MOST_BYTES, ChooseRequest, Choosing, ChosenArm
+from smcbandit.server.choosing import MOST_BYTES, ChooseRequest, ChosenArm
 from smcbandit.server.operation import (
     Call,
     Contract,
@@ -16,7 +17,7 @@ from smcbandit.server.operation import (
     json_reply,
     read_as,
 )
-from smcbandit.serving.choosers import Choosers
+from smcbandit.server.shell import Shell
 from smcbandit.wire.events import Id
 
 _MOST_BULK_BYTES = 4096  # every flag's impression repeats the context
@@ -77,8 +78,8 @@ EVALUATE_ALL = Contract(
 
 
 class Evaluator:
-    def __init__(self, choosing: Choosing, choosers: Choosers) -> None:
-        self._choosing, self._choosers = choosing, choosers
+    def __init__(self, shell: Shell) -> None:
+        self._shell, self._choosing, self._choosers = shell, shell.choosing, shell.choosers
 
     def operations(self) -> list[Operation]:
         bulk = {"most_bytes": _MOST_BULK_BYTES, "is_slow": True}
@@ -92,6 +93,7 @@ class Evaluator:
         chosen = self._choose(asked, call.now_ms) if call.key else []
         self._choosing.count(chosen)
         if not chosen and self._choosers[call.key].decision is None:
+            self._shell.check_ready()  # or an outage would look like a deleted flag
             raise RefusedError(404, f"campaign {call.key!r} has no decision: give `eligible`")
         return json_reply(_evaluation(call.key, chosen))
 
@@ -99,8 +101,10 @@ class Evaluator:
         asked, flags = _request_of(call), []
         if asked.eligible is not None:  # every campaign would try those arms as new ones
             raise RefusedError(400, "`eligible` is for one flag at a time")
-        for asked.campaign_id in self._choosers:
-            flags.append(_evaluation(asked.campaign_id, self._choose(asked, call.now_ms)))
+        self._shell.check_ready()
+        for key in self._choosers:
+            chosen = self._choose(replace(asked, campaign_id=key), call.now_ms)
+            flags.append(_evaluation(key, chosen))
         return json_reply(Evaluations(flags))
 
     def _choose(self, asked: ChooseRequest, now_ms: int) -> list[ChosenArm]:

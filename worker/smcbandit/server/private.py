@@ -32,7 +32,7 @@ def private_operations(shell: Shell, settings: ServerSettings) -> list[Operation
             contract.handled_by(partial(shell.intake.take, source), most_bytes=MOST_EVENTS_BYTES)
             for source, contract in intake.CONTRACTS.items()
         ),
-        *Evaluator(shell.choosing, shell.choosers).operations(),
+        *Evaluator(shell).operations(),
         DECISION.handled_by(decision),
         MODULE,
         Operation("GET", "/openapi.json", lambda call: cacheable(call, _openapi(), JSON)),

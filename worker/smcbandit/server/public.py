@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import chain
 
 from smcbandit.server import intake
 from smcbandit.server.operation import Call, Operation, RefusedError, Reply, retry_later
@@ -10,6 +11,7 @@ from smcbandit.server.served import DECISION, decision_reply
 from smcbandit.server.shell import Shell
 from smcbandit.server.static import MODULE
 from smcbandit.service.config.server import ServerSettings
+from smcbandit.serving.features import SLOT
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import Conversion, Impression, Message
 from smcbandit.wire.inputs import Input
@@ -17,6 +19,7 @@ from smcbandit.wire.inputs import Input
 MOST_BYTES = 32_768
 _PART_OF_BUFFER = 0.5  # so that your own servers' events still find room
 _STALE_IF_ERROR_SECONDS = 86_400
+_NUMBERED_SLOTS = [str(number) for number in range(16)]
 
 
 class Public:
@@ -42,8 +45,8 @@ class Public:
         """A browser states its origin, except on a GET from the same one."""
         origin = call.headers.get(b"origin")
         if origin not in self._allowed and (origin is not None or call.method == "POST"):
-            shown = origin and origin.decode(errors="replace")
-            raise RefusedError(403, f"`Origin` is {shown!r:.80}, not one of server.public_origins")
+            shown = repr(origin.decode(errors="replace")) if origin else "missing"
+            raise RefusedError(403, f"`Origin` is {shown:.80}; see server.public_origins")
         if wait_ms := self._rate_limit.wait_ms(call.client, call.now_ms):
             cure = "if that is a proxy's, add it to server.trusted_proxies"
             message = f"address {call.client:.64} is past server.public_rate; {cure}"
@@ -68,8 +71,7 @@ class Public:
             raise ValueError(f"`campaign_id`: {_not_public(campaign_id)}")
         event.ts_ms = None  # many browsers' clocks are wrong
         if isinstance(event, Impression):
-            if event.arm_id not in decision.arms:
-                raise ValueError(f"`arm_id`: the campaign has no arm {event.arm_id!r}")
+            _vet_impression(event, decision)
         elif event.value is not None:
             raise ValueError("`value` is not taken from browsers: send it from your server")
         elif isinstance(event, Conversion):
@@ -80,6 +82,18 @@ class Public:
     def _public_decision(self, campaign_id: str) -> Decision | None:
         decision = self._shell.choosers[campaign_id].decision
         return decision if decision and decision.public else None
+
+
+def _vet_impression(impression: Impression, decision: Decision) -> None:
+    if decision.status == "scheduled":  # first, or a guess at an arm's id could be confirmed
+        raise ValueError("`campaign_id`: the campaign has not started")
+    if impression.arm_id not in decision.arms:
+        raise ValueError(f"`arm_id`: the campaign has no arm {impression.arm_id!r}")
+    # Every campaign discovers slots, and its decision would show this text to everyone.
+    if (context := impression.context) and SLOT in context:
+        known = (own.levels for own in decision.features if own.name == SLOT)
+        if str(context[SLOT]) not in chain(_NUMBERED_SLOTS, *known):
+            del context[SLOT]
 
 
 def _not_public(campaign_id: str) -> str:

@@ -32,6 +32,5 @@ class Shell:
 
     def notice(self) -> str | None:
         """Why what it shows may be out of date."""
-        if self.background.is_following:
-            return None
-        return self.background.problem or "reading the decisions from Kafka"
+        reading = None if self.background.ready.is_set() else "reading the decisions from Kafka"
+        return self.background.problem or reading

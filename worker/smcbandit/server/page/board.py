@@ -12,7 +12,10 @@ from smcbandit.wire.decisions import Decision
 
 _CHARTED_ARMS = 8
 _LIVE_MS = 3_600_000  # campaigns with traffic this recent are listed first
-_ACCENTS = dict.fromkeys(range(0x300, 0x370))
+# What people type for these, and the accents and vowel marks of Latin, Greek, Hebrew and Arabic.
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u0131łøđ", "''\"\"-ilod")
+_MARKS = dict.fromkeys([*range(0x300, 0x370), *range(0x5B0, 0x5BE), *range(0x64B, 0x660)])
+_FOLDING = _AS_TYPED | _MARKS
 
 
 @dataclass
@@ -77,4 +80,4 @@ class Board:
 
 def _folded(text: str) -> str:
     """So that a search for "cafe" finds "Café"."""
-    return unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS)
+    return unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING)

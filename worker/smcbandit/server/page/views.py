@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from smcbandit.results.remarks import lift_of, remarks, state_of, troubles
+from smcbandit.results.remarks import lift_of, overrides, remarks, troubles
 from smcbandit.results.verdict import Verdict, verdict_on, worth_of
 from smcbandit.wire.decisions import Arm, ArmState, Decision, Goal, Lift
 
@@ -12,7 +12,7 @@ from smcbandit.wire.decisions import Arm, ArmState, Decision, Goal, Lift
 class Row(Struct, gc=False):
     id: str
     verdict: Verdict
-    state: str | None
+    overrides: list[str]
     troubles: list[str]
     impressions: int
     clicks: int
@@ -22,7 +22,7 @@ class Row(Struct, gc=False):
         return cls(
             decision.campaign_id,
             verdict_on(decision),
-            state_of(decision),
+            overrides(decision),
             [each.label for each in troubles(decision, now_ms)],
             sum(arm.impressions for arm in decision.arms.values()),
             sum(arm.clicks for arm in decision.arms.values()),
@@ -51,6 +51,7 @@ class ArmView(Struct):
 class Detail(Struct):
     row: Row
     goal: Goal
+    winner: str | None
     is_ctr: bool  # whether the intervals are of CTR, or else of an impression's worth
     arms: list[ArmView]
     lift: Lift | None
@@ -73,6 +74,7 @@ class Detail(Struct):
         return cls(
             Row.of(decision, now_ms),
             decision.goal,
+            decision.winner,
             is_ctr,
             [_view(name, arm, served.get(name, 0.0), is_ctr) for name, arm in best_first],
             decision.lift,
@@ -89,5 +91,7 @@ def _view(name: str, arm: Arm, share: float, is_ctr: bool) -> ArmView:
     interval = (arm.worth.estimate, arm.worth.low, arm.worth.high) if arm.worth else None
     if is_ctr and arm.ctr_high - arm.ctr_low < 1:  # an arm that the model lacks has 0 to 1
         interval = arm.ctr, arm.ctr_low, arm.ctr_high
+    if not arm.impressions:  # it has only its prior
+        interval = None
     totals = arm.impressions, arm.clicks, arm.conversions, arm.total_value
     return ArmView(name, arm.text, arm.state, share, arm.probability_best, *totals, interval)

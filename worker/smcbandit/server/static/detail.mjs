@@ -1,11 +1,11 @@
 // One campaign in full.
 
 import { chart } from "./chart.mjs";
-import { capitalised, element, percent, tags, userText, verdict, whole } from "./dom.mjs";
+import { capitalised, counted, element, percent, tags, userText, verdict, whole } from "./dom.mjs";
 
 const MEASURES = { clicks: "Value", conversions: "Conversions", value: "Value" };
 const MEANINGS = {
-  won: "The percentage is its estimated lead over the next best arm.",
+  won: "The percentage is its estimated lead over the next best arm that is served.",
   ahead: "It is likely to be the best, but that is not certain.",
   close: "There has been plenty of traffic, and the leading arms still cannot be told apart.",
   early: "No arm stands out yet.",
@@ -21,9 +21,10 @@ export function detail(campaign) {
     element("p", { class: "quiet" }, meaning(row)),
     element("dl", {}, figures(campaign)),
     arms(campaign),
+    element("p", { class: "quiet footnote" }, "Totals are for all time. Rates and chances are for now, and start afresh after a reset."),
     element("h2", {}, "Share of traffic over time"),
     chart(times_ms, shares.map(([, own]) => own)),
-    legend(campaign),
+    times_ms.length > 1 && legend(campaign),
     remarks.length && element("h2", {}, "Notes"),
     element("ul", {}, remarks.map((text) => element("li", {}, capitalised(text)))),
   ];
@@ -45,9 +46,9 @@ function figures({ row, lift, lift_text, age_ms }) {
   const hasLift = lift?.estimate != null && lift.high !== null;
   const range = hasLift ? `95% interval ${signed(lift.low)} to ${signed(lift.high)}` : lift_text;
   return [
-    ["Impressions", whole(row.impressions), `updated ${ago(age_ms)}`],
+    ["Impressions", whole(row.impressions), `as of ${ago(age_ms)}`],
     ["Clicks", whole(row.clicks), row.impressions && `${percent(row.clicks / row.impressions, 2)} overall`],
-    ["Lift over an even split", hasLift ? signed(lift.estimate) : "–", range ?? "it needs a holdout"],
+    ...(lift_text ? [["Lift over an even split", hasLift ? signed(lift.estimate) : "–", range]] : []),
   ].map(([name, figure, note]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, figure), element("dd", { class: "quiet" }, note)),
   );
@@ -72,13 +73,13 @@ function arms(campaign) {
   );
 }
 
-function armRow({ shares, is_ctr, goal }, arm, scale, headings) {
+function armRow({ shares, is_ctr, goal, winner }, arm, scale, headings) {
   const colour = `arm-${shares.findIndex(([id]) => id === arm.id)}`;
   const isServed = arm.state === "active" || arm.state === "pinned";
   const totals = [
-    `${whole(arm.impressions)} impressions`,
-    `${whole(arm.clicks)} clicks`,
-    (goal === "conversions" || arm.conversions) && `${whole(arm.conversions)} conversions`,
+    counted(arm.impressions, "impression"),
+    counted(arm.clicks, "click"),
+    (goal === "conversions" || arm.conversions) && counted(arm.conversions, "conversion"),
     goal === "value" && `value ${whole(arm.value)}`,
   ];
   const cells = [
@@ -93,7 +94,7 @@ function armRow({ shares, is_ctr, goal }, arm, scale, headings) {
       "th",
       { scope: "row" },
       userText(arm.text ?? arm.id),
-      arm.state !== "active" && element("span", { class: "tag" }, arm.state),
+      arm.state !== "active" && element("span", { class: "tag" }, arm.id === winner ? "chosen" : arm.state),
       element("p", { class: "quiet" }, arm.text && [userText(arm.id), " · "], totals.filter(Boolean).join(" · ")),
     ),
     cells.map((cell, index) => element("td", { "data-heading": headings[index + 1] }, cell)),

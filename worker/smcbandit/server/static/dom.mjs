@@ -42,6 +42,7 @@ const present = (children) => children.flat(Infinity).filter(Boolean);
 // Isolated, so that right-to-left text cannot reorder the words around it.
 export const userText = (text) => element("bdi", {}, text);
 export const whole = (number) => Math.round(number).toLocaleString("en");
+export const counted = (number, noun) => `${whole(number)}\u00a0${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
@@ -50,9 +51,9 @@ export function verdict([kind, words, arm]) {
   return element("p", { class: `verdict ${kind}` }, parts);
 }
 
-export function tags({ state, troubles }) {
+export function tags({ overrides, troubles }) {
   return [
-    state && element("span", { class: "tag" }, state),
+    overrides.map((label) => element("span", { class: "tag" }, label)),
     troubles.map((label) => element("span", { class: "tag trouble" }, label)),
   ];
 }

@@ -4,21 +4,23 @@
 
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const MOST_CAMPAIGNS = 1000;
-const MOST_UNSENT = 1000;
-const REQUEST_BYTES = 30_000;
+const MOST_QUEUED = 50_000; // this and the next are for each input
+const MOST_SENDERS = 4;
+const REQUEST_BYTES = 15_000; // browsers allow 64 KiB of beacons at once
 const RETRY_SECONDS = [1, 2, 4, 8, 16];
 
 export class Client {
   #url; #headers; #timeoutMs; #refreshMs; #onError;
   #campaigns = new Map(); // by id: {decision, askedAt, asking}
-  #queues = { impressions: [], clicks: [], conversions: [] };
+  #lanes = Object.fromEntries(["impressions", "clicks", "conversions"].map((input) => [input, { queue: [], senders: 0 }]));
   #sending = new Set();
-  #unsent = 0;
+  #hasLost = false; // since the last flush
 
-  constructor(url, { token, timeoutMs = 1000, refreshMs = 10_000, onError = console.warn } = {}) {
+  constructor(url, { token, timeoutMs = 3000, refreshMs = 10_000, onError = console.warn } = {}) {
     this.#url = String(url).replace(/\/+$/, "");
     this.#headers = token ? { authorization: `Bearer ${token}` } : {};
     [this.#timeoutMs, this.#refreshMs, this.#onError] = [timeoutMs, refreshMs, onError];
+    globalThis.addEventListener?.("pagehide", () => Object.keys(this.#lanes).forEach((input) => this.#drain(input)));
   }
 
   /** A choice, or null if nothing may be shown. With no decision, it picks evenly from `eligible`. */
@@ -44,9 +46,12 @@ export class Client {
     this.#log("conversions", campaignId, impressionId, { value, conversion_id: conversionId });
   }
 
-  /** Waits until the events so far are sent, or given up on. A Node program needs it before it exits. */
+  /** Whether every event since the last flush was taken. A Node program needs it before it exits. */
   async flush() {
     await Promise.all(this.#sending);
+    const wasWhole = !this.#hasLost;
+    this.#hasLost = false;
+    return wasWhole;
   }
 
   async #decision(id) {
@@ -56,7 +61,10 @@ export class Client {
     if (this.#campaigns.size > MOST_CAMPAIGNS) this.#campaigns.delete(this.#campaigns.keys().next().value);
     if (Math.abs(Date.now() - known.askedAt) >= this.#refreshMs) {
       known.askedAt = Date.now();
-      known.asking = this.#fetch(id).then((found) => (known.decision = found), this.#onError);
+      known.asking = this.#fetch(id).then(
+        (found) => (known.decision = found),
+        (cause) => this.#report(`cannot fetch the decision of "${id}"`, cause),
+      );
     }
     await known.asking; // or a campaign paused an hour ago would be served once more
     return known.decision;
@@ -71,15 +79,22 @@ export class Client {
     return JSON.parse(text);
   }
 
-  // Those of one turn of the event loop go together, and before a clicked link is followed.
   #log(input, campaignId, impressionId, fields) {
-    if (this.#unsent >= MOST_UNSENT) return this.#onError(new Error("smcbandit: too many events are unsent"));
-    const event = JSON.stringify({ impression_id: impressionId, campaign_id: campaignId, ...fields });
-    this.#unsent += 1;
-    if (this.#queues[input].push(event) > 1) return;
-    const sending = Promise.resolve()
-      .then(() => Promise.all(batches(this.#queues[input].splice(0)).map((some) => this.#send(input, some))))
-      .finally(() => this.#sending.delete(sending));
+    const { queue, senders } = this.#lanes[input];
+    if (queue.length >= MOST_QUEUED) return this.#lose(input, new Error("too many are waiting"));
+    queue.push(JSON.stringify({ impression_id: impressionId, campaign_id: campaignId, ...fields }));
+    if (senders < MOST_SENDERS) this.#drain(input);
+  }
+
+  // It begins once the caller's code has run: so events go together, and before a link is followed.
+  #drain(input) {
+    const lane = this.#lanes[input];
+    lane.senders += 1;
+    const sending = Promise.resolve().then(async () => {
+      while (lane.queue.length) await this.#send(input, takeBatch(lane.queue));
+      lane.senders -= 1;
+      this.#sending.delete(sending);
+    });
     this.#sending.add(sending);
   }
 
@@ -99,27 +114,27 @@ export class Client {
         problem = error;
       }
     }
-    this.#unsent -= events.length;
-    if (problem) this.#onError(problem);
+    if (problem) this.#lose(input, problem);
+  }
+
+  #lose(input, cause) {
+    this.#hasLost = true;
+    this.#report(`some ${input} are not logged`, cause);
+  }
+
+  // On its own, so that a handler that throws stops no sender.
+  #report(what, cause) {
+    queueMicrotask(() => this.#onError.call(undefined, new Error(`smcbandit: ${what}: ${cause.message}`, { cause })));
   }
 }
 
-const refusal = (response, text) => new Error(`smcbandit: ${response.url} answered ${response.status}: ${text}`);
+const refusal = (response, text) => new Error(`the server answered ${response.status} ${text}`);
 const utf8 = (text) => new TextEncoder().encode(text);
 
-function batches(events) {
-  const made = [];
-  let room = 0;
-  for (const event of events) {
-    const size = utf8(event).length + 1;
-    if (size > room) {
-      made.push([]);
-      room = REQUEST_BYTES;
-    }
-    made.at(-1).push(event);
-    room -= size;
-  }
-  return made;
+function takeBatch(queue) {
+  let room = REQUEST_BYTES;
+  const end = queue.findIndex((event, n) => (room -= utf8(event).length + 1) < 0 && n > 0);
+  return queue.splice(0, end < 0 ? queue.length : end);
 }
 
 // Only what a feature could take, so that nothing in a context can cost its impression.

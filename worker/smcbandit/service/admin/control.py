@@ -155,6 +155,8 @@ class Control:
     def _oddities(self, layer: Layer, spec: Spec) -> Iterator[str]:
         if spec.end_ms and spec.end_ms <= self._now_ms:
             yield "`end` is in the past, so it ends at once"
+        if spec.public and (found := [k for k, v in spec.features.items() if v == "categorical"]):
+            yield f"anyone can add and read levels of {listing(found)}; list them instead"
         for name in layer.get("features", {}).keys() & set(Spec.__struct_fields__):
             yield f"{name!r} is read as a feature; in TOML, put the key above [features]"
 
@@ -190,7 +192,9 @@ def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
         if name in seen and seen[name].text not in (None, arm.text) and arm.text:
             yield f"{name!r} has a new `text`, but keeps what was learned unless it is reset"
         if name in old.arm_ids and name not in new.arm_ids and arm.state == "active":
-            yield f"{name!r} is no longer listed, but is served until it is paused or retired"
+            was = decision.arms[name]
+            bare = ", with no text or payload," * (was.text is not None or was.payload is not None)
+            yield f"{name!r} is no longer listed, but is served{bare} until it is paused or retired"
     for key in ("holdout", "goal") if decision.lift else ():
         if getattr(new, key) != getattr(old, key):
             yield f"the lift is measured afresh, because `{key}` changes"

@@ -7,19 +7,9 @@ import sys
 import pytest
 
 from tests.support.environment import ROOT, unavailable
-from tests.support.stack import run
+from tests.support.stack import lend_kernels, run
 
 pytestmark = pytest.mark.packaging
-
-
-def lend_kernels(installed):
-    """Compiling them would take most of a minute, and the Compose stack's test does that."""
-    own = ROOT / "worker/smcbandit"
-    for cached in own.rglob("__pycache__/*.nb?"):
-        source = cached.parent.with_name(f"{cached.name.split('.')[0]}.py")
-        if (twin := installed / source.relative_to(own)).exists():
-            shutil.copystat(source, twin)  # Numba goes by its time and size
-            shutil.copy(cached, twin.with_name("__pycache__"))
 
 
 def test_the_demo_installed_from_git_gains_clicks(tmp_path):
@@ -28,7 +18,7 @@ def test_the_demo_installed_from_git_gains_clicks(tmp_path):
     run(sys.executable, "-m", "venv", tmp_path)
     constraints = "--constraint", ROOT / "constraints.txt"
     run(tmp_path / "bin/pip", "install", *constraints, f"git+{ROOT.as_uri()}", cwd=tmp_path)
-    lend_kernels(next(tmp_path.glob("lib/*/site-packages/smcbandit")))
+    lend_kernels(tmp_path)
     output = run(tmp_path / "bin/smcbandit", "demo", cwd=tmp_path)
     gain = re.search(r"clicks \(([-+.\d]+)%\) over an even split", output)
     assert float(gain[1]) > 25, output  # an oracle gains 52%, and the best fixed ad about 20%

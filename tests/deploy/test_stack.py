@@ -11,7 +11,7 @@ import smoke
 from local_broker import missing_tools
 from tests.support.environment import ROOT, unavailable
 from tests.support.scraping import get
-from tests.support.stack import Image, Stack, run, tool
+from tests.support.stack import Image, Stack, lend_kernels, run, tool
 
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("stack")]
 
@@ -39,6 +39,7 @@ def stack(tmp_path_factory):
         stack.start_kafka()
         stack.prometheus = stack.start_prometheus()
         assert stack.start("topics").wait() == 0, stack.log("topics")
+        lend_kernels(image.folder / "opt", stack.folder / "worker-1/kernels")
         stack.start("worker-1")
         wait_until_healthy(stack, "worker-1")
         shutil.copytree(stack.folder / "worker-1/kernels", stack.folder / "worker-2/kernels")
@@ -100,4 +101,5 @@ def test_a_stopped_worker_is_unhealthy_and_restarts_without_compiling(stack):
     stack.start("worker-1")
     wait_until_healthy(stack, "worker-1")
     assert len(stack.compiled) > 20
+    assert not list(stack.image.folder.rglob("*.nb?"))  # so they were read from the volume
     assert kernels(stack, "worker-1") == kernels(stack, "worker-2") == stack.compiled

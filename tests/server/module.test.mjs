@@ -84,6 +84,7 @@ test("each view has a new id, and a beacon is repeated unchanged until it is tak
 
 test("a refusal is reported once, and events are bounded and cut to fit", async (t) => {
   const { client, requests, errors } = network(t, 400);
+  assert.throws(() => client.logConversion("c", 1, { value: NaN }), /finite number/);
   for (let n = 0; n < 50_001; n++) client.logClick("é".repeat(20), n);
   assert.deepEqual([await client.flush(), await client.flush()], [false, true]);
   assert.equal(requests.flatMap(({ body }) => JSON.parse(body)).length, 50_000);

@@ -22,6 +22,7 @@ def test_they_reach_a_choice_at_once_outlast_a_restart_and_cost_no_learning(rig)
     assert site.decision().arms["a"].ctr == pytest.approx(before.arms["a"].ctr, rel=0.02)
     site.command("apply", "*", {"public": True})
     assert (before.public, site.decision().public) == (False, True)
+    assert not rig.messages()[-1]["arms"]["b"].keys() & {"text", "payload"}
     rig.worker.stop()
     site.restart()
     choice = site.chooser().choose(Request("c", None, ("a",), "user", rig.now_ms), None)

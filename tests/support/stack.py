@@ -13,6 +13,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from numba.core.caching import UserProvidedCacheLocator
+
 from local_broker import free_port, local_broker
 from tests.support.environment import ROOT, unavailable
 
@@ -34,6 +36,21 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def lend_kernels(environment, cache=None):
+    """This checkout's, to another install, or to its NUMBA_CACHE_DIR. They take a minute to
+    compile, which CI does once, in `make demo`."""
+    own, [installed] = ROOT / "worker/smcbandit", environment.glob("lib/*/site-packages/smcbandit")
+    for cached in own.rglob("__pycache__/*.nb?"):
+        source = cached.parent.with_name(f"{cached.name.split('.')[0]}.py")
+        if (twin := installed / source.relative_to(own)).exists():
+            shutil.copystat(source, twin)  # Numba goes by its time and size
+            folder = twin.with_name("__pycache__")
+            if cache:
+                folder = cache / UserProvidedCacheLocator.get_suitable_cache_subpath(twin)
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(cached, folder)
 
 
 def compose_model():

@@ -11,6 +11,7 @@ from smcbandit.cli.options import wall_ms, with_settings
 from smcbandit.service.config.settings import Settings
 
 _SWITCH_SECONDS = 0.0005  # how long a Kafka thread may keep a request waiting for the GIL
+_PURPOSES = "the API and the results page", "browsers"
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,11 @@ def serve(settings: Settings) -> None:
         shell.background.start()
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()
-        for address, what in zip(
-            addresses, ["the API and the results page", "browsers"], strict=False
-        ):
-            log.info("listening for %s at http://%s", what, address)
+        for address, purpose in zip(addresses, _PURPOSES, strict=False):
+            log.info("listening for %s at http://%s", purpose, address)
         stopping.wait()
+    if waiting := len(shell.background.buffer):
+        log.info("sending the last events to Kafka: %d", waiting)
     shell.background.close(settings.server.flush_timeout / 1000)
     if lost := shell.background.buffer.dropped:
         raise ValueError(f"stopped before Kafka had taken every event: {lost:,} lost")

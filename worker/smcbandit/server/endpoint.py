@@ -99,7 +99,8 @@ async def _body_of(call: Call, receive: Receive, most_bytes: int) -> bytes:
 
 
 def _json_of(body: bytes) -> object:
-    if body.count(b"[") + body.count(b"{") > MOST_NESTING < nesting_of(body):
+    may_be_deep = body.count(b"[") + body.count(b"{") > MOST_NESTING
+    if may_be_deep and nesting_of(body) > MOST_NESTING:
         raise UnreadableError(400, f"the body is nested more than {MOST_NESTING} deep")
     try:
         return _parse(body.removeprefix(BOM_UTF8))

@@ -35,8 +35,8 @@ class Public:
         return [
             DECISION.handled_by(self._decision),
             *(
-                own.handled_by(partial(self._log, k), most_bytes=MOST_BYTES)
-                for k, own in intake.CONTRACTS.items()
+                own.handled_by(partial(self._log, source), most_bytes=MOST_BYTES)
+                for source, own in intake.CONTRACTS.items()
             ),
             MODULE,
         ]

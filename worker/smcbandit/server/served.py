@@ -91,9 +91,7 @@ def _arms_of(decision: Decision) -> dict[str, ServedArm]:
     worths = sorted({arm.ctr * arm.value for arm in decision.arms.values()})
     merits = {worth: place for place, worth in enumerate(worths)}
     return {
-        name: ServedArm(
-            arm.state, arm.floor, arm.cap, merits[arm.ctr * arm.value], arm.text, arm.payload
-        )
+        name: ServedArm(arm.state, arm.floor, arm.cap, merits[arm.ctr * arm.value], *arm.content)
         if arm.state in SERVED_STATES
         else ServedArm(arm.state)
         for name, arm in decision.arms.items()

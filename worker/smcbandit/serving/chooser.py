@@ -148,6 +148,5 @@ class Chooser:
             request.campaign_id,
             request.context,
             request.ts_ms,
-            arm.text if arm else None,
-            arm.payload if arm else None,
+            *(arm.content if arm else ()),
         )

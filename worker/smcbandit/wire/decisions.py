@@ -3,7 +3,7 @@
 from base64 import b64decode
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Allocation = dict[str, Probability]
@@ -48,8 +48,14 @@ class Arm(Struct, gc=False):
     conversions: Annotated[int, Meta(description="All counted so far.")] = 0
     total_value: Annotated[float, Meta(description="Of all its clicks and conversions.")] = 0.0
     worth: Annotated[Worth | None, Meta(description="Of an arm that the model has.")] = None
-    text: Annotated[str | None, Meta(description="Shown to people in place of its id.")] = None
-    payload: Annotated[Any, Meta(description="From the spec, for whoever shows the arm.")] = None
+    # Most arms have neither, so they are left out, and are not null.
+    text: Annotated[str, Meta(description="Shown in place of its id.")] | UnsetType = UNSET
+    payload: Annotated[Any, Meta(description="For whoever shows the arm.")] = UNSET
+
+    @property
+    def content(self) -> tuple[str | None, Any]:
+        """Its text and its payload, or None for each."""
+        return self.text or None, None if self.payload is UNSET else self.payload
 
 
 class SegmentAllocation(Struct):

@@ -94,4 +94,6 @@ def _view(name: str, arm: Arm, share: float, is_ctr: bool) -> ArmView:
     if not arm.impressions:  # it has only its prior
         interval = None
     totals = arm.impressions, arm.clicks, arm.conversions, arm.total_value
-    return ArmView(name, arm.text, arm.state, share, arm.probability_best, *totals, interval)
+    return ArmView(
+        name, arm.text or None, arm.state, share, arm.probability_best, *totals, interval
+    )

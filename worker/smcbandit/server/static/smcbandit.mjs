@@ -80,6 +80,8 @@ export class Client {
   }
 
   #log(input, campaignId, impressionId, fields) {
+    // JSON would turn NaN into null, and the event would count as if it had no value.
+    if (fields.value != null && !Number.isFinite(fields.value)) throw new TypeError("`value` must be a finite number");
     const { queue, senders } = this.#lanes[input];
     if (queue.length >= MOST_QUEUED) return this.#lose(input, new Error("too many are waiting"));
     queue.push(JSON.stringify({ impression_id: impressionId, campaign_id: campaignId, ...fields }));

@@ -189,11 +189,10 @@ def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
             yield f"what was learned of {name!r} is forgotten; pausing it would keep that"
         elif new.prior_of(name) != old.prior_of(name):
             yield f"the new prior of {name!r} counts only once that arm is reset"
-        if name in seen and seen[name].text not in (None, arm.text) and arm.text:
+        if name in seen and arm.text and (seen[name].text or arm.text) != arm.text:
             yield f"{name!r} has a new `text`, but keeps what was learned unless it is reset"
         if name in old.arm_ids and name not in new.arm_ids and arm.state == "active":
-            was = decision.arms[name]
-            bare = ", with no text or payload," * (was.text is not None or was.payload is not None)
+            bare = ", with no text or payload," * any(decision.arms[name].content)
             yield f"{name!r} is no longer listed, but is served{bare} until it is paused or retired"
     for key in ("holdout", "goal") if decision.lift else ():
         if getattr(new, key) != getattr(old, key):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
 from smcbandit.bandit.posterior import Estimate
 from smcbandit.serving.terms import Terms, terms_for
 from smcbandit.stream.campaigns import delivery
@@ -88,7 +90,11 @@ class ArmTable:
 
     def describe(self, summary: PosteriorSummary, spec: Spec) -> dict[str, Arm]:
         arms = {}
-        content = {str(a.id): (a.text, a.payload) for a in spec.arms if isinstance(a, ArmSpec)}
+        content = {
+            str(arm.id): (arm.text or UNSET, UNSET if arm.payload is None else arm.payload)
+            for arm in spec.arms
+            if isinstance(arm, ArmSpec)
+        }
         for name, (state, floor, cap, value) in self.terms.items():
             own, best = self.records[name], summary.probability_best.get(name, 0.0)
             observed = own.clicks / max(own.impressions, 1)

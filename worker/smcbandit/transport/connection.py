@@ -11,6 +11,7 @@ from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError, Retr
 from msgspec import Struct
 
 from smcbandit.transport.diagnosis import first_to_answer, why_refused
+from smcbandit.transport.first_use import guard_first_use
 from smcbandit.transport.security import Security
 from smcbandit.transport.tokens import NoTokenError
 from smcbandit.wire.durations import Duration
@@ -21,6 +22,8 @@ _RETRY_SECONDS = 0.5
 _FAILOVER_SECONDS = 25
 
 T = TypeVar("T")
+
+guard_first_use()
 
 
 class BrokerError(Exception):

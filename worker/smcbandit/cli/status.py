@@ -7,8 +7,9 @@ from rich.cells import cell_len, set_cell_size
 
 from smcbandit.cli.options import wall_ms, with_settings
 from smcbandit.cli.tables import arms_table, console, plain, prose
-from smcbandit.results.remarks import lift_of, overrides, remarks, troubles
-from smcbandit.results.verdict import verdict_on
+from smcbandit.results.remarks import lift_of, remarks, troubles
+from smcbandit.results.row import Row
+from smcbandit.results.verdict import Verdict, verdict_on
 from smcbandit.service.config.settings import Settings
 from smcbandit.serving.decision_table import DecisionTable
 from smcbandit.transport.connection import patiently
@@ -72,11 +73,10 @@ def verdict_lines(decisions: Mapping[str, Decision], now_ms: int) -> Iterator[st
     """Laid out by hand, since a Rich table of thousands of rows takes seconds."""
     rows = [("campaign", "impressions", "clicks", "verdict")]
     for name, own in decisions.items():
-        flags = [*overrides(own), *(each.label for each in troubles(own, now_ms))]
-        verdict = _verdict(own) + f" [{', '.join(flags)}]" * bool(flags)
-        impressions = sum(arm.impressions for arm in own.arms.values())
-        clicks = sum(arm.clicks for arm in own.arms.values())
-        rows.append((plain(name).plain, f"{impressions:,}", f"{clicks:,}", verdict))
+        row = Row.of(own, now_ms)
+        flags = row.overrides + row.troubles
+        verdict = _in_words(row.verdict) + f" [{', '.join(flags)}]" * bool(flags)
+        rows.append((plain(name).plain, f"{row.impressions:,}", f"{row.clicks:,}", verdict))
     first, second, third = (max(cell_len(row[column]) for row in rows) for column in range(3))
     for name, shown, clicked, verdict in rows:
         padding = " " * (min(first, _WIDEST_ID) - cell_len(name))
@@ -88,12 +88,13 @@ def print_decisions(decisions: Mapping[str, Decision]) -> None:
     terminal.print(arms_table(decisions))
     for name, own in decisions.items():
         problems = (each.detail for each in troubles(own, wall_ms()))
-        for line in filter(None, [_verdict(own), *remarks(own), lift_of(own), *problems]):
+        verdict = _in_words(verdict_on(own))
+        for line in filter(None, [verdict, *remarks(own), lift_of(own), *problems]):
             terminal.print(plain(f"{name}: ") + prose(line))
 
 
-def _verdict(decision: Decision) -> str:
-    _, words, arm = verdict_on(decision)
+def _in_words(verdict: Verdict) -> str:
+    _, words, arm = verdict
     if arm is None:
         return words
     if cell_len(arm := prose(arm).plain) > _WIDEST_NAME:

@@ -96,8 +96,7 @@ class Client:
         _refuse_one_string("slots", slots)
         request = _request(campaign_id, context, eligible, user_id)
         chooser = self._choosers[request.campaign_id]
-        names = slots if isinstance(slots, Iterable) else range(1, slots + 1)
-        return list(chooser.fill(request, names, self._background().random.random))
+        return list(chooser.fill(request, slots, self._background().random.random))
 
     def log_impression(self, choice: Choice, impression_id: Id | None = None) -> str:
         """Call when the arm is shown. Returns the id to log its click by."""

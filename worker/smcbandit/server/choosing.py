@@ -77,8 +77,7 @@ class Choosing:
         if slots is None:
             choices = [own] if (own := chooser.choose(request, self._uniform)) else []
         else:
-            names = range(1, slots + 1) if isinstance(slots, int) else slots
-            choices = list(chooser.fill(request, names, self._uniform))
+            choices = list(chooser.fill(request, slots, self._uniform))
         return [
             ChosenArm(
                 each.arm_id,

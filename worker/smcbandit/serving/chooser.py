@@ -85,13 +85,14 @@ class Chooser:
         return self._choice(request, plan, position, in_holdout, self._holdout_share)
 
     def fill(
-        self, request: Request, slots: Iterable[str | int], uniform: Callable[[], float]
+        self, request: Request, slots: int | Iterable[str | int], uniform: Callable[[], float]
     ) -> Iterator[Choice]:
         """A page is in the holdout or out of it as a whole. Each propensity is given the slots
         before it, which also say something of whether the page is held out."""
         _, in_holdout = self._luck(request, uniform)
         holdout_chance, user_id = self._holdout_share, request.user_id
-        for index, slot in enumerate(slots):
+        names = slots if isinstance(slots, Iterable) else range(1, slots + 1)
+        for index, slot in enumerate(names):
             request = request._replace(context={**(request.context or {}), SLOT: slot})
             if not (plan := self._plan(request)).arms:
                 return

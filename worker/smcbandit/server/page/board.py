@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from heapq import nsmallest
 
+from smcbandit.results.row import Row
 from smcbandit.server.page.history import ShareHistory
-from smcbandit.server.page.views import Detail, Listing, Row
+from smcbandit.server.page.views import Detail, Listing
 from smcbandit.wire.decisions import Decision
 
 _CHARTED_ARMS = 8

@@ -4,29 +4,10 @@ from typing import Self
 
 from msgspec import Struct
 
-from smcbandit.results.remarks import lift_of, overrides, remarks, troubles
-from smcbandit.results.verdict import Verdict, verdict_on, worth_of
+from smcbandit.results.remarks import lift_of, remarks, troubles
+from smcbandit.results.row import Row
+from smcbandit.results.verdict import worth_of
 from smcbandit.wire.decisions import Arm, ArmState, Decision, Goal, Lift
-
-
-class Row(Struct, gc=False):
-    id: str
-    verdict: Verdict
-    overrides: list[str]
-    troubles: list[str]
-    impressions: int
-    clicks: int
-
-    @classmethod
-    def of(cls, decision: Decision, now_ms: int) -> Self:
-        return cls(
-            decision.campaign_id,
-            verdict_on(decision),
-            overrides(decision),
-            [each.label for each in troubles(decision, now_ms)],
-            sum(arm.impressions for arm in decision.arms.values()),
-            sum(arm.clicks for arm in decision.arms.values()),
-        )
 
 
 class Listing(Struct):

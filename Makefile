@@ -3,7 +3,7 @@ SEEDS ?= 2000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-server benchmark-speed benchmark-verdicts
+.PHONY: install demo kafka test quick lint simulation schemas dashboard smoke benchmark-client benchmark-goals benchmark-quality benchmark-replay benchmark-server benchmark-speed benchmark-verdicts
 
 install: .venv/installed
 
@@ -48,6 +48,9 @@ benchmark-goals: .venv/installed
 benchmark-quality: .venv/installed
 	$(INSTALL) '.[peers]'
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(ARGS)
+
+benchmark-replay: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.replay $(ARGS)
 
 benchmark-server: .venv/installed-dev
 	OMP_NUM_THREADS=1 PYTHONPATH=deploy/kafka $(BIN)/python -m benchmarks.server $(ARGS)

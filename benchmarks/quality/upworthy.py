@@ -9,8 +9,7 @@ import numpy as np
 from benchmarks.quality.arena import START_MS, Entrant
 from benchmarks.quality.worlds import MINUTE, Setting
 from smcbandit.arrays import Floats, Ints
-
-BATCHES = 20
+from smcbandit.evaluation.replay.totals import BATCHES, Urn, batch_sizes
 
 
 def read_tests(path: Path) -> list[Ints]:
@@ -29,22 +28,17 @@ def replay_all(entrant: Entrant, tests: list[Ints], seed: int) -> Floats:
 
 
 def replay(entrant: Entrant, test: Ints, rng: np.random.Generator) -> tuple[float, float]:
-    """Serves as many impressions as the smallest arm had, drawing outcomes without replacement.
-
-    A batch scores the clicks expected from what is left in the log, which is less noisy than the
-    clicks drawn and has the same mean.
-    """
-    impressions, clicks = test.copy()
+    """With independent clicks."""
+    impressions, clicks = test
     total, arms = int(impressions.min()), np.arange(test.shape[1])
     even = total * float((clicks / impressions).mean())
     policy = entrant(Setting(len(arms), {}, BATCHES * MINUTE, total / BATCHES), rng.spawn(1)[0])
-    earned = 0.0
-    for batch, size in enumerate(np.diff(np.linspace(0, total, BATCHES + 1).astype(np.int64)), 1):
+    earned, urn = 0.0, Urn(test, 1.0, rng)
+    for batch, size in enumerate(batch_sizes(test), start=1):
         shares = policy.allocate(arms)[0]
         shares = shares / shares.sum()
-        earned += size * float(shares @ (clicks / np.maximum(impressions, 1)))
+        earned += size * float(shares @ urn.rates)
         shown = rng.multinomial(size, shares)
-        clicked = rng.hypergeometric(clicks, impressions - clicks, shown)
-        impressions, clicks = impressions - shown, clicks - clicked
+        clicked = urn.draw(shown)
         policy.learn(START_MS + batch * MINUTE, *np.array([[shown], [clicked]], np.float64))
     return earned, even

@@ -13,7 +13,11 @@ FOLDER = Path(__file__).parent
 FEATURES = {"device": "categorical", "age": "numeric"}
 SPECS = {
     "adaptive": {
-        "arms": ["a", {"id": "b", "value": 2.0, "cap": 0.9}, {"id": "off", "state": "paused"}],
+        "arms": [
+            {"id": "a", "prior": {"lift": 0.1}},
+            {"id": "b", "value": 2.0, "cap": 0.9},
+            {"id": "off", "state": "paused"},
+        ],
         "features": FEATURES | {"hour": "hour_of_day"},
         "particles": 16,
         "holdout": 0.1,

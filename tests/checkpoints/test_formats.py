@@ -150,7 +150,7 @@ def test_an_export_puts_each_campaign_at_its_new_home(same_topics):
     export = load(envelope.encode(gather({0: old}, settings())), lambda _: [])
     layout = Layout(3, ids if same_topics else ids | {"cluster id": "y"})
     starts = dict.fromkeys(old.offsets, 7)
-    parts = list(scatter(export, layout, starts_of=lambda partition: starts))
+    parts = list(scatter(export, layout, dict.fromkeys(old.offsets, [7] * 3)))
 
     assert [part.offsets for part in parts] == [
         old.offsets if same_topics else starts,
@@ -160,4 +160,4 @@ def test_an_export_puts_each_campaign_at_its_new_home(same_topics):
     homes = {name: number for number, part in enumerate(parts) for name in part.campaigns}
     assert homes == {name: home_partition(name, 3) for name in held(FORMATS[0])}
     with pytest.raises(ValueError, match="not an export"):
-        list(scatter(old, layout, starts_of=None))
+        list(scatter(old, layout, {}))

@@ -6,18 +6,18 @@ from smcbandit.evaluation.experiments.contextual import STATIC
 from smcbandit.evaluation.experiments.timing import RepeatedMcmc
 from smcbandit.evaluation.policies import BASELINES, Problem
 from smcbandit.evaluation.probit_regression import ProbitRegression
+from smcbandit.serving.rows import Rows
 from tests.support.worlds import all_draws
 
 pytestmark = pytest.mark.slow
 
 PLAIN = Problem(["a", "b"], {}, 1)
-ONE = np.ones((1, 1))
 
 
 def taught(name, *counts):
     policy = BASELINES[name](PLAIN, 1)
-    policy.learn(0, np.arange(len(counts)), np.ones((len(counts), 1)), np.array(counts, float))
-    return policy.probabilities(ONE)[0].tolist()
+    policy.learn(0, np.arange(len(counts)), Rows.blank(len(counts)), np.array(counts, float))
+    return policy.probabilities(Rows.blank(1), np.ones((1, 2), bool))[0].tolist()
 
 
 def test_each_baseline_follows_its_own_rule():
@@ -57,8 +57,8 @@ def test_smc_and_the_mcmc_that_it_is_timed_against_find_one_posterior(sample):
     problem, arms = Problem(["a"], {"x": "numeric"}, 2), np.zeros(300, int)
     smc, mcmc = STATIC(problem, 1), RepeatedMcmc(problem, 1)
     for policy in (smc, mcmc):
-        policy.learn(0, arms[:299], *(part[:299] for part in sample))
-        policy.learn(0, arms[299:], *(part[299:] for part in sample))
+        for part in (slice(299), slice(299, None)):
+            policy.learn(0, arms[part], Rows.of_dense(sample[0][part]), sample[1][part])
     particles, chain = all_draws(smc.bandit)[:, 1], mcmc.samples[0]
     assert particles.mean(axis=0) == pytest.approx(chain.mean(axis=0), abs=0.04)
     assert particles.std(axis=0) == pytest.approx(chain.std(axis=0), rel=0.2)

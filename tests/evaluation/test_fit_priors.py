@@ -57,11 +57,33 @@ def test_the_output_is_a_settings_file_that_leads_a_bandit(fit_priors, tmp_path)
     text = "Rating,Views,Clicks\n" + ROWS.replace("Catchy", "catchy", 1)
     (tmp_path / "priors.toml").write_text(fit_priors(text, "--class", "rating").stdout)
     classes = load_settings(tmp_path / "priors.toml", {}, {}).default_spec.classes
-    assert list(classes) == ["catchy", 'dull "\\x"']
+    assert list(classes) == ["Catchy", 'dull "\\x"']
 
     spec = json.loads(fit_priors(text, "--class", "rating", "--json").stdout)
-    bandit = Bandit.from_spec(spec | {"model": "beta", "arms": [{"id": "a", "prior": "catchy"}]})
+    bandit = Bandit.from_spec(spec | {"model": "beta", "arms": [{"id": "a", "prior": "Catchy"}]})
     assert bandit.estimates()["a"].ctr == pytest.approx(82.5 / 2000, rel=0.03)
+
+
+CATCHY, DULL = ("".join(ROWS.splitlines(keepends=True)[start::2]) for start in (0, 1))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS + "Total,24000,615\n",
+        "Всё,24000,615\n" + ROWS,
+        CATCHY + ",24000,615\n" + DULL,
+        CATCHY + "Catchy Total,12000,495\n" + DULL + "Subtotal,12000,120\nGrand Total,24000,615\n",
+        "Catchy,12000,495\n" + CATCHY + DULL + '"dull ""\\x""",12000,120\n',
+        ROWS + "Total: Search,31000,700\nTotal: Account,99000,800\n",
+        ROWS + "unused,0,0\nunused,,\n",
+    ],
+    ids=range(7),
+)
+def test_rows_of_totals_are_left_out_wherever_they_stand(fit_priors, rows):
+    header = "class,impressions,clicks\n"
+    found = fit_priors("Report\n" * 50 + header + rows)
+    assert (found.stdout, "Left out" in found.stderr) == (fit_priors(header + ROWS).stdout, True)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +92,7 @@ def test_the_output_is_a_settings_file_that_leads_a_bandit(fit_priors, tmp_path)
         ("catchy,10,11", ":14: 11 clicks are more than 10"),
         ("catchy,2.500,11", "may be a decimal or thousands"),
         ("catchy,10,-1", "must be a whole number"),
-        ("Total,24000,615", "is the total of the rows above"),
+        ("catchy,,11", ":14: 11 clicks are more than 0"),
         ("rare,100,1", "class 'rare' has 1 rows"),
     ],
 )

@@ -1,12 +1,14 @@
+import gzip
 import json
 from datetime import UTC, datetime
 
+import duckdb
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from smcbandit.cli.main import main
-from smcbandit.evaluation import tabular
+from smcbandit.tables import sources
 
 pytestmark = pytest.mark.slow
 
@@ -30,13 +32,27 @@ def with_times(spell):
     return csv_text(cell=lambda column, value: str(value) if column else spell(value))
 
 
+def json_text(record):
+    return "".join(json.dumps(record(*row)) + "\n" for row in ROWS)
+
+
+def in_digits(pattern):
+    return with_times(lambda s: datetime.fromtimestamp(s, UTC).strftime(pattern))
+
+
+def figures(report):
+    assert isinstance(report, dict), report
+    return {key: report[key] for key in ("rows", "clicks", "arms", "policies")}
+
+
 @pytest.fixture
 def replay(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("smcbandit.evaluation.report._svg", lambda figure: "")  # it is slow
 
     def replay(content, *flags, name="log.csv"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        quick = ["--policy", "dynamic", "--runs", "2", "--jobs", "1", "--batch", "20"]
+        quick = ["--runs", "1", "--jobs", "1", "--batch", "20", "--output", "log-report.html"]
         result = CliRunner().invoke(main, ["replay", name, *quick, *flags])
         if result.exit_code:
             assert isinstance(result.exception, SystemExit), result.exception
@@ -63,20 +79,149 @@ def replay(tmp_path, monkeypatch):
         with_times(
             lambda s: datetime.fromtimestamp(s + 7200, UTC).strftime("%Y-%m-%dT%H:%M+02:00")
         ),
-        "".join(
-            json.dumps(
-                {"ts_ms": 1000 * s, "arm_id": arm, "click": bool(y), "context": {"age": age}}
-            )
-            + "\n"
-            for s, arm, y, age in ROWS
+        json_text(
+            lambda s, arm, y, age: {
+                "ts_ms": 1000 * s,
+                "arm": arm,
+                "click": y > 0,
+                "context": {"age": age},
+            }
         ),
+        json_text(
+            lambda s, arm, y, age: (
+                {"time": s, "arm": arm, "age": age} | {"clicked": True}
+                if y
+                else {"time": s, "arm": arm, "age": age}
+            )
+        ),
+        csv_text(cell=lambda n, v: ["", "1"][v] if n == 2 else str(v)),
+        csv_text(cell=lambda n, v: v.replace(" ", "\u00a0\u200b") if n == 1 else str(v)),
+        csv_text(ROWS[:30]).replace("\n", "\r\n") + csv_text(ROWS[30:]).replace("\n", "\r"),
+        'A "report\n' + "filter: on\n" * 300 + csv_text(),
+        csv_text().replace("\n", "\nTotal,,19,\n", 1) + "Grand total,,19\n",
+        gzip.compress(csv_text().encode(), mtime=0),
+        in_digits("%Y%m%d%H%M"),
+        in_digits("%Y%m%d%H%M%S"),
+        in_digits("%Y%m%dT%H%M%SZ"),
     ],
     ids=lambda content: repr(content[:45]),
 )
 def test_files_as_people_save_them_give_the_same_result(replay, content):
-    clean = replay(csv_text(), "--numeric", "age")
+    clean = figures(replay(csv_text(), "--numeric", "age"))
     assert (clean["rows"], clean["clicks"]) == (60, sum(row[2] for row in ROWS))
-    assert replay(content, "--numeric", "age") == clean
+    assert figures(replay(content, "--numeric", "age")) == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (with_times(lambda s: str((s - ROWS[0][0]) // 60)), ["--time-unit", "min"]),
+        (with_times(lambda s: str(1000 * (s - ROWS[0][0]))).replace("timestamp", "ts_ms"), []),
+        (in_digits("%d/%m/%Y %H:%M"), ["--time-format", "%d/%m/%Y %H:%M"]),
+        (csv_text(cell=lambda n, v: str(-v if n == 2 else v)), ["--cost", "click"]),
+        (csv_text(cell=lambda n, v: str(1 - v if n == 2 else v)), ["--cost", "click"]),
+        (json_text(lambda s, arm, y, _: {"time": s, "_label_Action": arm, "_label_cost": -y}), []),
+        (
+            json_text(lambda s, arm, y, _: {"time": s, "arm": arm, "o": [{"v": 1.0}] * y}),
+            ["--click", "o.0.v"],
+        ),
+        (csv_text().replace(",a,", ",A,", 3), ["--case", "ignore"]),
+        (csv_text(header=["time", "campaign", "click", "age"]), ["--arm", "campaign"]),
+    ],
+    ids=lambda value: repr(value[:45]),
+)
+def test_a_flag_reads_what_is_laid_out_otherwise(replay, content, flags):
+    found, clean = figures(replay(content, *flags)), figures(replay(csv_text()))
+    assert found.pop("policies")["adaptive"]["dr"] == pytest.approx(
+        clean.pop("policies")["adaptive"]["dr"], rel=0.01
+    )
+    assert found == clean
+
+
+def test_parquet_is_read_whatever_its_name(replay, tmp_path):
+    clean = figures(replay(csv_text(), "--numeric", "age"))
+    duckdb.connect().execute(
+        "COPY (SELECT to_timestamp(timestamp) AS time, arm, click > 0 AS click, "
+        "{'age': age} AS context FROM 'log.csv') TO 'log.parquet'"
+    )
+    content = (tmp_path / "log.parquet").read_bytes()
+    assert figures(replay(content, "--numeric", "age", name="it's [a=1]*.bin")) == clean
+    assert "it's [a=1]*.bin cannot be read" in replay(content[:-50], name="it's [a=1]*.bin")
+
+
+@pytest.mark.parametrize(
+    "spell", [json.dumps, str, "|".join, lambda arms: "{" + ",".join(arms) + "}", " ".join]
+)
+def test_a_policy_keeps_to_the_eligible_arms_however_they_are_listed(replay, spell):
+    """Arm b earns most only because keen visitors alone may see it."""
+    rng, rows = np.random.default_rng(1), []
+    for number in range(3000):
+        arms = ["a", "c", "unused"] + ["b"] * (is_keen := number % 2 == 0)
+        arm, listed = rng.choice(sorted({*arms} - {"unused"})), spell(arms).replace('"', '""')
+        rows.append(f'{arm},{int(rng.random() < 0.1 + 0.5 * is_keen)},"{listed}"\n')
+    found = replay("arm,click,eligible\n" + "".join(rows), "--batch", "300")["policies"]["adaptive"]
+    assert (found["verdict"], found["dr"]) == ("cannot tell", pytest.approx(0.35, abs=0.03))
+
+
+def test_campaigns_are_evaluated_apart_and_one_that_cannot_be_is_named(replay):
+    rng, rows = np.random.default_rng(1), ["solo,a,1\n"] * 5
+    for campaign, arm in rng.choice(2, (4000, 2)):
+        rows.append(f"{'xy'[campaign]},{'AB'[arm]},{int(rng.random() < 0.3 * (campaign == arm))}\n")
+    report = replay("campaign_id,arm,click\n" + "".join(rows), "--batch", "100")
+    assert "only one arm" in report["left_out"]["solo"]
+    assert report["rows"] == 4000
+    for found in (report, report["campaigns"]["x"], report["campaigns"]["y"]):
+        assert found["policies"]["adaptive"]["gain"]["value"] == pytest.approx(0.9, abs=0.15)
+
+
+def test_values_are_the_goal_when_they_are_named(replay):
+    """Arm a has twice the clicks, and b four times the value for each."""
+    rng, rows = np.random.default_rng(1), []
+    for arm in rng.choice(2, 6000):
+        value = (rng.random() < 0.2 / (1 + arm)) * rng.uniform(500, 1500) * 4**arm
+        rows.append(f'{"ab"[arm]},{int(value > 0)},"${value:,.2f}"\n')
+    content = "arm,click,revenue\n" + "".join(rows)
+    by_clicks = replay(content, "--batch", "300")
+    assert by_clicks["policies"]["adaptive"]["dr"] == pytest.approx(0.2, abs=0.025)
+    assert "give --value" in " ".join(by_clicks["notes"])
+    by_value = replay(content, "--batch", "300", "--value", "revenue")
+    assert by_value["policies"]["adaptive"]["dr"] == pytest.approx(400, abs=60)
+
+
+def test_a_wide_feature_is_learned_from(replay):
+    rng = np.random.default_rng(1)
+    sites, arms = rng.zipf(1.3, 20_000) % 5000, rng.choice(2, 20_000)
+    clicks = rng.random(20_000) < 0.05 + 0.2 * (sites % 2 == arms)
+    rows = "".join(
+        f"{a},{int(y)},s{site}\n" for a, y, site in zip(arms, clicks, sites, strict=True)
+    )
+    flags = [["--batch", "1000", *more] for more in ([], ["--feature", "site"])]
+    blind, seeing = (replay("arm,click,site\n" + rows, *own)["policies"] for own in flags)
+    assert seeing["adaptive"]["gain"]["low"] > blind["adaptive"]["gain"]["high"]
+
+
+@pytest.mark.parametrize("is_sticky", [True, False])
+def test_only_first_visits_count_where_visitors_keep_their_arm(replay, is_sticky):
+    rng = np.random.default_rng(3)
+    visitors, keenness = rng.integers(60, size=6000), rng.beta(0.3, 2, 60)
+    keenness[0:6:2] = 0.9  # by chance, they have the same arm
+    arms = visitors % 2 if is_sticky else rng.integers(2, size=6000)
+    rows = zip(visitors, arms, (rng.random(6000) < keenness[visitors]).astype(int), strict=True)
+    content = "user_id,arm,click\n" + "".join(f"{u},{a},{y}\n" for u, a, y in rows)
+    report = replay(content, "--batch", "300")
+    assert report["rows"] == (60 if is_sticky else 6000)
+    assert report["policies"]["adaptive"]["verdict"] != "better"
+    if is_sticky:
+        overlooked = replay(content, "--batch", "300", "--visitor", "none")
+        assert overlooked["policies"]["adaptive"]["verdict"] == "better"
+
+
+def test_rows_that_an_export_has_sorted_by_arm_within_a_day_are_shuffled(replay):
+    rows = (
+        f"2026010{day},{arm},{int(n < 20)}\n" for day in "123" for arm in "ab" for n in range(200)
+    )
+    report = replay("date,arm,click\n" + "".join(rows))
+    assert report["policies"]["adaptive"]["verdict"] == "cannot tell"
 
 
 @pytest.mark.parametrize(
@@ -97,20 +242,40 @@ def test_files_as_people_save_them_give_the_same_result(replay, content):
             "log.csv:2: time '01/02/2026 09:00' must be like",
         ),
         (with_times(lambda _: "1.76723E+12"), [], "must be like"),
+        (with_times(lambda _: "2026-01-02 09:00:00 CST"), [], "must be like"),
+        (with_times(lambda s: str(s % 10_000)), [], "If times count from zero, give --time-unit"),
+        (in_digits("%y%m%d%H"), [], "if they are dates in digits, --time-format"),
+        (csv_text() + "0,a,0,1\n", ["--time-unit", "s"], "log.csv:62: time '0' is years before"),
+        (csv_text(), ["--time-format", "%Q"], "--time-format '%Q' is not like"),
+        (csv_text() + "1767229200,a,-1,1\n", [], "name the column with --cost"),
+        (csv_text(header=["time", "arm", "loss", "x"]), ["--click", "loss"], "'loss' is a cost"),
+        (csv_text(), ["--cost", "age"], "log.csv:2: cost '0.5' is above 0"),
+        (csv_text() + "1767229200,A,0,1\n", [], "is arm 'A' the same as 'a'?"),
+        (csv_text() + "1767229200,,0,1\n", [], "log.csv:62: arm '' is empty"),
+        (csv_text(), ["--eligible", "age"], "log.csv:2: eligible '0.5' does not list the arm"),
+        ('x\n\narm,click\n"a\nb",0\n\nb,"1\na,0\n', [], "line 7 has a quote that is never closed"),
+        ('x\n\narm,click\n"a\nb",0\n\nb,7\n', [], "log.csv:7: click '7'"),
+        ('arm,click\n"a" b,0\n', [], "log.csv cannot be read: line 2"),
+        ('{"arm": "a", "click": 1}\n\n{"arm": "b", "click": 3}', [], "log.csv:3: click '3'"),
+        (
+            '{"arm": "a", "click": 1}\n{"arm": "b", "cl',
+            [],
+            "log.csv cannot be read: Malformed JSON",
+        ),
+        (gzip.compress(csv_text().encode(), mtime=0)[:-20], [], "is cut short or damaged"),
+        (b"PK\x03\x04 a sheet", [], "is a workbook"),
         (csv_text() + "1767229200,a,2,1\n", [], "log.csv:62: click '2' must be 0 or 1"),
-        (csv_text() + "1767229200,b, c,0,1\n", [], "line 62 has 5 fields"),
+        (
+            csv_text() + "1767229200,b, c,0,1\n",
+            [],
+            "log.csv:62 does not have the header's 4 fields",
+        ),
         (csv_text() + '1767229200,a,0,"1,234"\n', ["--numeric", "age"], "a decimal or thousands"),
         (csv_text().encode("utf-16"), [], "is not UTF-8"),
         (csv_text().replace("a,", "é,").encode("latin-1"), [], "is not UTF-8"),
-        (csv_text() + "1767229200,a,0,X\n1767229200,a,0,x\n", ["--feature", "age"], "one way"),
         ("", [], "has no rows"),
         (csv_text(ROWS[:1]), [], "only one arm"),
-        (
-            csv_text([(*row[:3], n) for n, row in enumerate(ROWS * 2)]),
-            ["--feature", "age"],
-            "more than 64",
-        ),
-        ('[\n  {"arm": "a"}\n]', [], "line 1 is not one whole JSON object"),
+        ('[\n  {"arm": "a"}\n]', [], "is one JSON array"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -119,15 +284,18 @@ def test_what_is_wrong_or_ambiguous_is_named(replay, content, flags, message):
 
 
 def test_a_file_past_the_limit_is_refused(replay, monkeypatch):
-    monkeypatch.setattr(tabular, "MAX_ROWS", 50)
+    monkeypatch.setattr(sources, "MOST_ROWS", 50)
+    monkeypatch.setattr(sources, "_HEAD_SIZE", 100)
     assert "more than 50 rows" in replay(csv_text())
 
 
 def test_the_report_never_overwrites_the_log(replay):
-    assert "would overwrite" in replay(csv_text(), "--output", "log.html", name="log.json")
+    assert "would overwrite" in replay(csv_text(), name="log-report.json")
 
 
-def test_names_stay_text_in_the_page(replay, tmp_path):
+def test_names_stay_text_in_the_page(replay, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.chdir(tmp_path)
     name = r"_<script>$\frac{$ 新"
     assert name in replay(csv_text().replace(",a,", f",{name},"))["arms"]
     page = (tmp_path / "log-report.html").read_text()
@@ -142,7 +310,8 @@ def test_the_open_bandit_logs_run_and_are_too_small_to_tell(
     replay, data_folder, name, estimator, clicks
 ):
     content = (data_folder / "open-bandit" / f"{name}-men.csv").read_bytes()
-    report = replay(content, "--policy", "adaptive", "--batch", "500", "--feature", "position")
+    flags = "--paper", "--policy", "adaptive", "--runs", "2", "--batch", "500"
+    report = replay(content, *flags, "--feature", "position")
     assert (report["rows"], report["clicks"], report["estimator"]) == (10_000, clicks, estimator)
     assert "too few clicks to tell" in report["notes"][0]
     random = report["policies"]["random"]["ctr"]

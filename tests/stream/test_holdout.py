@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from smcbandit.stream.campaigns import lift as holdout
-from smcbandit.stream.campaigns.lift import Comparison
+from smcbandit.stream.campaigns.lift import Comparison, Part
 
 
 def serve(comparison, rng, rate, lift, values=(1.0,), dispersion=1):
@@ -18,7 +18,7 @@ def serve(comparison, rng, rate, lift, values=(1.0,), dispersion=1):
         )
     for in_holdout in rng.permutation(visitors).tolist():
         for _ in range(rng.geometric(1 / each)):
-            comparison.add_click(values[rng.integers(len(values))], in_holdout)
+            comparison.add_click(values[rng.integers(len(values))], Part(in_holdout))
 
 
 def ever_misses(seed, lift, looks=150, **clicks):
@@ -57,12 +57,12 @@ def test_an_interval_made_for_one_look_is_caught(monkeypatch):
         return tuple(edge / max(1 - edge, 1e-12) for edge in interval)
 
     monkeypatch.setattr(holdout, "odds_interval", one_look)
-    monkeypatch.setattr(holdout.Blocks, "clump", lambda _, click: click)
+    monkeypatch.setattr(holdout, "_clump", lambda _, click: click)
     assert miss_rate(30, lift=0, looks=80) > 0.15
 
 
 def test_an_interval_that_takes_clicks_to_be_independent_is_caught(monkeypatch):
-    monkeypatch.setattr(holdout.Blocks, "clump", lambda _, click: click)
+    monkeypatch.setattr(holdout, "_clump", lambda _, click: click)
     assert miss_rate(20, lift=0, looks=80, dispersion=5) > 0.3
 
 
@@ -95,7 +95,7 @@ def alarms_on_orders(most_a_click, log_sd):
             for group, value in zip(
                 in_holdout, rng.lognormal(3, log_sd, len(in_holdout)), strict=True
             ):
-                comparison.add(value, group, ordinal)
+                comparison.add(value, Part(group), ordinal)
                 lifts += [comparison.lift(0.1)] if rng.random() < 1 / 60 else []
         alarms += any(each.low > 0 or (each.high or 0) < 0 for each in lifts)
     return alarms
@@ -104,5 +104,5 @@ def alarms_on_orders(most_a_click, log_sd):
 @pytest.mark.parametrize(("most_a_click", "log_sd"), [(1, 2.0), (12, 0.0)])
 def test_heavy_tails_and_repeat_buyers_keep_the_false_alarm_rate(most_a_click, log_sd, monkeypatch):
     assert alarms_on_orders(most_a_click, log_sd) <= 0.05 * 150
-    monkeypatch.setattr(holdout.Blocks, "clump", lambda *_: 20.0)  # each is one usual order
+    monkeypatch.setattr(holdout, "_clump", lambda *_: 20.0)  # each is one usual order
     assert alarms_on_orders(most_a_click, log_sd) > 0.2 * 150

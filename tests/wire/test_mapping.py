@@ -206,7 +206,7 @@ def test_booleans_are_read_and_an_unreadable_option_costs_only_itself(decoder, s
     records = [IDS | {"arm_id": "a", "holdout": each} for each in given]
     found = own.decode(json.dumps([*records, records[0] | {"propensity": "high"}]).encode())
     assert [each.holdout for each in found] == [True, False, True, False, True, *[None] * 3, True]
-    assert own.tally.unreadable.total() == 2 + (not settings)
+    assert own.tally.unreadable.total() == 3
 
 
 def test_requests_that_got_no_ad_are_passed_over_and_a_batch_may_be_of_bare_ids(decoder):
@@ -293,7 +293,7 @@ JUNK = st.recursive(
 @settings(derandomize=True, deadline=None, max_examples=400, database=None)
 @given(record=st.dictionaries(KEYS, JUNK), source=st.sampled_from(Input))
 def test_no_record_raises(record, source):
-    fields = Fields(["id", "id"], "id", "id", "t", "a.0", "a", "a.b", {"x": "a[b=1].a"})
+    fields = Fields(["id", "id"], "id", "id", "t", "a.0", "a", "a", "a", "a.b", {"x": "a[b=1].a"})
     topic = EventTopic("own", "json", fields, batch="b", timezone="UTC")
     decoder = Settings(**{source.value: topic}).decoder(source)
     found = decoder.decode(json.dumps({"id": 1, "t": T0} | record).encode())

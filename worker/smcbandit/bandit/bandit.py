@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Bools, Floats, Ints
 from smcbandit.bandit import posterior
 from smcbandit.bandit.adaptive.model import MOST_LEVELS
 from smcbandit.bandit.context_table import ContextTable
@@ -157,13 +157,15 @@ class Bandit:
 
     # For experiments: arms by position, and contexts as encoded rows.
 
-    def learn_rows(self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats) -> None:
-        self.state.update_rows(ts_ms, arms, Rows.of_dense(rows), counts)
+    def learn_click_values(self, ts_ms: int, arms: Ints, rows: Rows, values: Floats) -> None:
+        self._open("click_values")
+        self.state.update_value_rows(ts_ms, "click_values", arms, rows, values)
 
-    def allocate_rows(self, rows: Rows) -> Floats:
-        """(rows, arms)."""
-        shares = np.zeros((len(rows), len(self.state.arms)))
-        shares[:, self._current().positions] = self._current().allocate(rows)
+    def allocate_rows(self, rows: Rows, eligible: Bools | None = None) -> Floats:
+        """Both `eligible` and the result are (rows, arms)."""
+        view, shares = self._current(), np.zeros((len(rows), len(self.state.arms)))
+        among = None if eligible is None else eligible[:, view.positions]
+        shares[:, view.positions] = view.allocate(rows, among)
         return shares
 
     def choose_for_row(self, row: Floats) -> int:

@@ -12,7 +12,7 @@ from smcbandit.bandit.posterior import Diagnostics, fixed_noise
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
 from smcbandit.wire.decisions import Importance
-from smcbandit.wire.priors import Component, Mixture
+from smcbandit.wire.priors import ArmPrior, Component
 from smcbandit.wire.spec import Link, Spec
 
 FLAT = [Component(1.0, 1.0, 1.0)]
@@ -44,10 +44,10 @@ class BetaModel:
     def most_levels(num_arms: int) -> int:
         return _MOST_LEVELS
 
-    def add_arm(self, prior: Mixture | None) -> None:
-        prior, (num_arms, width, _) = prior or FLAT, self.priors.shape
-        priors = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(prior)), 1))
-        priors[:-1, :width], priors[-1, : len(prior)] = self.priors, prior
+    def add_arm(self, prior: ArmPrior) -> None:
+        mixture, (num_arms, width, _) = prior.mixture or FLAT, self.priors.shape
+        priors = np.tile([0.0, 1.0, 1.0], (num_arms + 1, max(width, len(mixture)), 1))
+        priors[:-1, :width], priors[-1, : len(mixture)] = self.priors, mixture
         self.priors, self.counts = priors, grown(self.counts)
 
     def remove_arm(self, arm: int) -> None:

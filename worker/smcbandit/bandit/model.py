@@ -10,7 +10,7 @@ from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
 from smcbandit.wire.decisions import Importance
-from smcbandit.wire.priors import Mixture
+from smcbandit.wire.priors import ArmPrior
 from smcbandit.wire.spec import Link, Spec
 
 
@@ -40,7 +40,7 @@ class Model(Protocol):
     def fading(self) -> float:
         """The share of what it knows of the arms that it loses in a day."""
 
-    def add_arm(self, prior: Mixture | None) -> None: ...
+    def add_arm(self, prior: ArmPrior) -> None: ...
 
     def remove_arm(self, arm: int) -> None: ...
 

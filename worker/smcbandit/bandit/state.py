@@ -154,15 +154,15 @@ class BanditState:
     def add_arm(self, name: str, prior: Prior | None = None) -> None:
         """Raises ValueError if the floors leave no room for it."""
         self.spec.check_floors([*self.arms, name])
-        mixture = self.spec.mixture(prior or self.spec.prior_of(name))
+        assumed = self.spec.resolve(prior or self.spec.prior_of(name))
         self.revision += 1
-        self.model.add_arm(mixture)
+        self.model.add_arm(assumed)
         self.arms.append(name)
         self.factors.add_arm(name)
         if self.spec.constraints:
             self.model.constrain(rules_for(self.spec, self.arms, self.encoder))
         else:
-            self.untried[name] = repr(mixture)
+            self.untried[name] = repr(assumed.lift or assumed.mixture)
 
     def remove_arm(self, name: str) -> None:
         self.revision += 1
@@ -238,11 +238,18 @@ class BanditState:
             rates.update(ts_ms, self.factors.positions_of(arms), self.rows(segments), pairs)
 
     def update_values(self, ts_ms: int, name: Factor, events: Sequence[SegmentValue]) -> None:
-        if isinstance(factor := self.factors.opened.get(name), EventValues):
-            self.revision += 1
+        if name in self.factors.opened:
             arms, segments, values = zip(*events, strict=True) if events else ((), (), ())
             positions, rows = self.factors.positions_of(arms), self.rows(segments)
-            factor.update(ts_ms, positions, rows, np.array(values, np.float64))
+            self.update_value_rows(ts_ms, name, positions, rows, np.array(values, np.float64))
+
+    def update_value_rows(
+        self, ts_ms: int, name: Factor, arms: Ints, rows: Rows, values: Floats
+    ) -> None:
+        """`arms` are positions among the factors' arms."""
+        if isinstance(factor := self.factors.opened.get(name), EventValues):
+            self.revision += 1
+            factor.update(ts_ms, arms, rows, values)
 
     @contextmanager
     def undoing_failure(self, part: Literal["model", "factors"]) -> Iterator[None]:

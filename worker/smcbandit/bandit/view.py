@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec.structs import astuple
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Bools, Floats, Ints
 from smcbandit.bandit import posterior
 from smcbandit.bandit.links import LINKS
 from smcbandit.bandit.outcomes.factors import ClickWorth
@@ -20,6 +20,7 @@ from smcbandit.serving.rows import Rows
 from smcbandit.serving.terms import Terms
 from smcbandit.wire.decisions import SERVED_STATES, Allocation, Importance
 
+_RULED_OUT = -1e9  # as a merit; the kernels do not expect an infinity
 _MOST_SCORES, _FEWEST_DRAWS = 2_000_000, 64
 _GOAL_DRAWS, _FEWER_GOAL_DRAWS, _MANY_ARMS = 512, 128, 40
 
@@ -105,8 +106,8 @@ class PosteriorView:
         """Over traffic that is made of `rows` in the given `shares`."""
         return self.by_arm(shares @ self.allocate(rows))
 
-    def allocate(self, rows: Rows) -> Floats:
-        """(rows, served arms)."""
+    def allocate(self, rows: Rows, eligible: Bools | None = None) -> Floats:
+        """Both `eligible` and the result are (rows, served arms)."""
         if not self.served:
             return np.zeros((len(rows), 0))
         merits = _thinned(self.merits, len(rows))
@@ -115,12 +116,18 @@ class PosteriorView:
         def wins_in(row: int, arms: Sequence[int]) -> list[float]:
             among = merits[:, [0, *(1 + arm for arm in arms)]]
             wins = posterior.win_shares(among, drawn[[row]], offsets[[row]][:, arms])
-            return list(self._evened(wins, arms)[0].tolist())
+            own = None if eligible is None else eligible[[row]][:, arms]
+            return list(self._evened(wins, arms, own)[0].tolist())
 
-        wins = self._evened(posterior.win_shares(merits, drawn, offsets), range(len(self.served)))
-        shares: Floats = self.floors + max(1.0 - sum(self.floors), 0.0) * wins
+        floors = np.tile(self.floors, (len(rows), 1))
+        if eligible is not None:
+            floors, offsets = floors * eligible, np.where(eligible, offsets, _RULED_OUT)
+        wins = posterior.win_shares(merits, drawn, offsets)
+        wins = self._evened(wins, range(len(self.served)), eligible)
+        shares: Floats = floors + (1.0 - floors.sum(axis=1, keepdims=True)).clip(min=0.0) * wins
         for row in np.flatnonzero((shares > self._caps).any(axis=1)).tolist():
-            shares[row] = bounded(partial(wins_in, row), self.floors, self._caps)
+            caps = self._caps if eligible is None else (self._caps * eligible[row]).tolist()
+            shares[row] = bounded(partial(wins_in, row), floors[row].tolist(), caps)
         return shares
 
     def rates(self, rows: Rows, shares: Floats) -> Floats:
@@ -193,14 +200,16 @@ class PosteriorView:
             return coefficients
         return coefficients[:, [0, *(1 + position for position in self.positions)]]
 
-    def _evened(self, wins: Floats, arms: Sequence[int]) -> Floats:
+    def _evened(self, wins: Floats, arms: Sequence[int], eligible: Bools | None = None) -> Floats:
         """Nothing tells untried arms with one prior apart, so any difference is sampling noise."""
         groups = defaultdict(list)
         for column, arm in enumerate(arms if self._state.untried else ()):
             if assumed := self._state.untried.get(self.served[arm]):
                 groups[assumed, self._values[self.served[arm]]].append(column)
         for alike in groups.values():
-            wins[:, alike] = wins[:, alike].mean(axis=1, keepdims=True)
+            among = np.ones((1, len(alike))) if eligible is None else eligible[:, alike]
+            each = wins[:, alike].sum(axis=1) / among.sum(axis=1).clip(min=1)
+            wins[:, alike] = among * each[:, None]
         return wins
 
 

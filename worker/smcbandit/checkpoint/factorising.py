@@ -84,7 +84,7 @@ def factorise(model: old.AdaptiveFilter, encoder: old.Encoder) -> new.AdaptiveMo
         model.resamples,
     )
     surges = new.Surges(np.zeros((num_arms, 3, 3)), np.zeros((num_arms, 3)))
-    return new.AdaptiveModel(arms, contexts, surges, model.steps)
+    return new.AdaptiveModel(arms, contexts, surges, np.zeros(num_arms), model.steps)
 
 
 def _typical_rows(contexts: new.ContextEffects) -> Floats:

@@ -5,7 +5,7 @@ is taken from there; to change one, define it here, and convert it in `upgrade.p
 """
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -14,7 +14,6 @@ from smcbandit.arrays import Bools, Floats, Int32s, Ints, Keys
 from smcbandit.checkpoint import format2
 from smcbandit.checkpoint.format2 import ColumnPrior, LogNormal, Shape
 
-Cell = format2.Cell
 DelayCurve = format2.DelayCurve
 Encoder = format2.Encoder
 BetaModel = format2.BetaModel
@@ -104,6 +103,7 @@ class AdaptiveModel(Shape, tag="adaptive"):
     filter: ArmFilter
     contexts: ContextEffects
     surges: Surges
+    lifts: Floats
     steps: int
 
 
@@ -209,9 +209,17 @@ class Maturity(Shape):
     passed: dict[str, Floats]
 
 
+class ShadowGain(Shape):
+    impressions: list[float]
+    values: list[float]
+    squared_values: list[float]
+    blocks: Blocks
+
+
 class Comparison(format2.Comparison):
     blocks: Blocks
     maturity: Maturity
+    shadow: ShadowGain
 
 
 class Campaign(Shape):
@@ -224,6 +232,16 @@ class Campaign(Shape):
     deleted_ms: int
     wait_ms: int
     errors: int
+
+
+class Cell(NamedTuple):
+    campaign_id: str
+    arm_id: str
+    segment: format2.Segment
+    learns: bool
+    in_holdout: bool | None
+    wait_ms: int
+    weight: float | None
 
 
 class Cells(Shape):
@@ -241,6 +259,7 @@ class MisplacementRate(Shape):
 class Event(format2.Event, array_like=True, gc=False):
     value: float | None = None
     conversion_id: str | None = None
+    served: tuple[float | None, list[str] | None] | None = None
 
 
 class Suspect(Shape):

@@ -50,7 +50,7 @@ def upgrade(head: old.Head, parts: Sequence[old.Part]) -> new.Snapshot:
         ),
         time=new.EventTime(_by_input(times), state.clock.watermark_ms, join.impressions.horizon_ms),
         outcomes={"clicks": new.OutcomePipeline(exposure, guard)},
-        cells={"clicks": _like(state.cells, new.Cells)},
+        cells={"clicks": _cells(state.cells)},
         updates={
             name: _like(own.unlearned, new.PendingCounts, conversions={}, values={})
             for name, own in campaigns.items()
@@ -76,6 +76,11 @@ def _like(record: Struct, shape: type[S], **more: object) -> S:
     """With the fields of `record` that `shape` has too."""
     shared = {name: own for name, own in asdict(record).items() if name in shape.__struct_fields__}
     return shape(**shared | more)
+
+
+def _cells(cells: old.Cells) -> new.Cells:
+    by_number = {number: new.Cell(*own, weight=None) for number, own in cells.by_number.items()}
+    return _like(cells, new.Cells, by_number=by_number)
 
 
 def _waiting(join: old.Join) -> new.WaitingBlock:
@@ -133,6 +138,7 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
             new.Comparison,
             blocks=new.Blocks([], 0, 0),
             maturity=new.Maturity({}),
+            shadow=new.ShadowGain([0.0] * 3, [0.0] * 3, [0.0] * 3, new.Blocks([], 0, 0)),
         ),
         arms=new.ArmTable(records, bandit.winner, delivery.as_of_ms),
     )

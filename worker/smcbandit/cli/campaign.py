@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from smcbandit.cli.fit_priors import fit_priors
+from smcbandit.cli.lazy_group import LazyGroup
 from smcbandit.cli.options import FILE, wall_ms, with_settings
 from smcbandit.cli.status import print_decisions, read_decisions
 from smcbandit.cli.tables import console, new_table, plain
@@ -17,14 +17,16 @@ from smcbandit.transport.connection import patiently
 from smcbandit.transport.scan import scan
 from smcbandit.transport.sender import Sender
 from smcbandit.wire.codec import encode
-from smcbandit.wire.layers import is_prefix
+from smcbandit.wire.layers import Layer, is_prefix
+
+_File = tuple[Path, str, Layer]  # with its campaign
 
 _settings = with_settings("bootstrap", "format")
 _key = click.argument("key", metavar="CAMPAIGN")
 _arms = click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated.")
 
 
-@click.group(commands=[fit_priors])
+@click.group(cls=LazyGroup, modules=["fit-priors", "learn-priors"])
 def campaign() -> None:
     """Set up and steer campaigns. Running workers take up a change within seconds.
 
@@ -35,10 +37,13 @@ def campaign() -> None:
 @campaign.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("--dry-run", is_flag=True, help="Check, and say what would change.")
+@click.option("--priors", type=FILE, help="A model from `learn-priors`, for arms with no prior.")
 @_settings
-def apply(settings: Settings, files: tuple[Path, ...], dry_run: bool) -> None:
+def apply(settings: Settings, files: tuple[Path, ...], dry_run: bool, priors: Path | None) -> None:
     """Check campaign files, TOML or JSON, and publish them if all are good."""
     layers = [(file, *read_campaign_file(file)) for file in files]
+    if priors:
+        layers = _with_priors(layers, priors)
     control, changes = _control(settings), list[Change]()
     # A prefix goes before the campaigns under it, which are checked against it.
     for file, key, layer in sorted(layers, key=lambda each: (not is_prefix(each[1]), each[1])):
@@ -138,6 +143,22 @@ def reset(settings: Settings, key: str, arms: tuple[str, ...]) -> None:
 def delete(settings: Settings, key: str) -> None:
     """Remove a campaign's spec, model, totals and decision."""
     _publish(settings, [_control(settings).delete(key)])
+
+
+def _with_priors(files: Sequence[_File], priors: Path) -> list[_File]:
+    from smcbandit.priors import PriorModel  # only this needs SciPy
+
+    model, filled = PriorModel.load(priors), []
+    for file, key, layer in files:
+        try:
+            filled.append((file, key, own := model.apply(layer)))
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from None
+        pairs = zip(layer["arms"], own["arms"], strict=True) if own != layer else ()
+        lifts = [f"{new.get('id')} {new['prior']['lift']:+.1%}" for old, new in pairs if new != old]
+        said = f"learned lifts: {', '.join(lifts)}" if lifts else "no arm takes a learned prior"
+        click.echo(plain(f"{key}: {said}").plain)
+    return filled
 
 
 def _control(settings: Settings) -> Control:

@@ -1,5 +1,6 @@
 """`smcbandit checkpoint`."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,12 +11,13 @@ from smcbandit.checkpoint import envelope
 from smcbandit.checkpoint.envelope import DamagedCheckpointError, NewerFormatError
 from smcbandit.checkpoint.format3 import Snapshot
 from smcbandit.checkpoint.reading import load
-from smcbandit.cli.options import FILE, with_settings
+from smcbandit.cli.options import FILE, check_new_file, wall_ms, with_settings
 from smcbandit.cli.tables import arms_table, console, plain
 from smcbandit.service.admin.topics import check_topics, count_partitions, identify
 from smcbandit.service.admin.transfer import (
     check_routing,
     gather,
+    history_end_ms,
     offsets_read,
     same_topics,
     scatter,
@@ -28,12 +30,12 @@ from smcbandit.service.storage.restore import find_checkpoint
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.stream.task import PartitionTask
 from smcbandit.stream.values import TaskStats
-from smcbandit.transport.connection import Connection
 from smcbandit.transport.group import has_members
+from smcbandit.transport.scan import offsets_from
 from smcbandit.transport.sender import Sender
 from smcbandit.transport.sources import Commit, set_commits
 from smcbandit.wire.codec import encode
-from smcbandit.wire.inputs import Input, Offsets
+from smcbandit.wire.inputs import Input
 
 _settings = with_settings("bootstrap", "format", "group", "state_dir")
 
@@ -74,8 +76,7 @@ def inspect(settings: Settings, files: tuple[Path, ...], as_json: bool) -> None:
 @_settings
 def export(settings: Settings, file: Path) -> None:
     """Write every campaign's model and totals to FILE. Stop the workers first."""
-    if file.exists():
-        raise ValueError(f"{file} exists; choose another name")
+    check_new_file(file)
     if has_members(settings.connection, settings.group):
         raise CheckpointError(
             f"group {settings.group!r} still has workers running, and an export would lack all "
@@ -91,26 +92,35 @@ def export(settings: Settings, file: Path) -> None:
 @click.argument("file", type=FILE)
 @_settings
 def import_(settings: Settings, file: Path) -> None:
-    """Give the campaigns in FILE to a new group, on the topics of these settings."""
+    """Give the campaigns in FILE to a new group, on the topics of these settings.
+
+    FILE is from `checkpoint export`, or from `dry-run --save`.
+    """
     exported, connection = _read(file), settings.connection
     layout = check_topics(connection, settings, sample=False)
     if _stored(settings):
         raise CheckpointError(
             f"group {settings.group!r} has checkpoints already: set a new `group`"
         )
-    is_routed = settings.routing != "off"
-    if is_routed and all(same_topics(exported, identify(connection, settings)).values()):
-        _hand_to_routers(connection, settings, offsets_read(exported))
-    else:
+    is_routed, end_ms = settings.routing != "off", history_end_ms(exported)
+    if end_ms and end_ms > wall_ms() + settings.join.clock_skew:
+        raise ValueError(
+            f"the history in {file} runs to {_date(end_ms)}, and all events until then would be "
+            "refused as late. Check its times, and save it again"
+        )
+    if end_ms and is_routed:
+        _hand_to_routers(settings, _offsets_from(settings, end_ms))
+    elif is_routed and all(same_topics(exported, identify(connection, settings)).values()):
+        read = offsets_read(exported)
+        _hand_to_routers(settings, {k: [own[k] for own in read] for k in Input if k in read[0]})
+    elif not end_ms:
         check_routing(exported, layout, is_routed)
+    starts = _offsets_from(settings.for_worker(), end_ms or 0)
     with closing(Sender(connection)) as sender:
-
-        def starts_of(number: int) -> Offsets:
-            topics = settings.for_worker().input_topics.items()
-            return {source: sender.first_offset(topic, number) for source, topic in topics}
-
-        for number, own in enumerate(scatter(exported, layout, starts_of)):
+        for number, own in enumerate(scatter(exported, layout, starts)):
             task = PartitionTask(settings.for_worker().task_config(0, 1), own)
+            if end_ms:
+                task.resume_at(wall_ms())
             topic = _topic_checkpoints(sender, settings, number, own.origin)
             topic.lease.claim()
             list(topic.save(task.checkpoint()))
@@ -120,18 +130,24 @@ def import_(settings: Settings, file: Path) -> None:
     )
 
 
-def _hand_to_routers(
-    connection: Connection, settings: Settings, offsets: list[dict[str, int]]
-) -> None:
-    """The workers read these topics themselves until now, so the routers go on where they were."""
+def _offsets_from(settings: Settings, ts_ms: int) -> dict[Input, list[int]]:
+    topics = settings.input_topics.items()
+    return {source: offsets_from(settings.connection, topic, ts_ms) for source, topic in topics}
+
+
+def _hand_to_routers(settings: Settings, offsets: Mapping[Input, list[int]]) -> None:
+    """So that they go on from where the models have come to."""
     note = encode(Note(time_ms=0, from_ms=0), "json").decode()
     commits = {
-        (topic, partition): Commit(own[source], note)
-        for partition, own in enumerate(offsets)
+        (topic, partition): Commit(offset, note)
         for source, topic in settings.input_topics.items()
-        if source in own
+        for partition, offset in enumerate(offsets.get(source, ()))
     }
-    set_commits(connection, settings.router_group, commits)
+    set_commits(settings.connection, settings.router_group, commits)
+
+
+def _date(ts_ms: int) -> str:
+    return datetime.fromtimestamp(ts_ms // 1000, UTC).isoformat()
 
 
 def _read(file: Path) -> Snapshot:
@@ -159,11 +175,10 @@ def _topic_checkpoints(
 
 
 def _facts(found: Snapshot, stats: TaskStats) -> dict[str, object]:
-    learned = datetime.fromtimestamp(stats.learned_through_ms // 1000, UTC)
     return {
         **found.origin,
         "offsets": found.offsets,
-        "learned through": learned.isoformat() if stats.learned_through_ms else None,
+        "learned through": _date(stats.learned_through_ms) if stats.learned_through_ms else None,
         "pending impressions": stats.joins[Input.CLICKS].pending,
         "unmatched clicks": stats.joins[Input.CLICKS].unmatched,
         "pending clicks": sum(

@@ -1,23 +1,29 @@
 """`smcbandit dry-run`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import click
 
-from smcbandit.cli.options import FILE, with_settings
+from smcbandit.checkpoint import envelope
+from smcbandit.checkpoint.format3 import Campaign
+from smcbandit.cli.options import FILE, check_new_file, with_settings
+from smcbandit.cli.progress import progress_bar
 from smcbandit.cli.tables import arms_table, console, plain
-from smcbandit.service.admin.input_checks import mend
+from smcbandit.service.admin.transfer import of_history
 from smcbandit.service.config.settings import Settings
+from smcbandit.service.dry_run.accounts import accounts, place_in
 from smcbandit.service.dry_run.live_sample import sample_topics
 from smcbandit.service.dry_run.replay import DryRun, count_files, count_records
 from smcbandit.stream.ingest.events import Event
 from smcbandit.stream.values import RejectionSample
+from smcbandit.tables.workspace import workspace
 from smcbandit.wire.codec import encode
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import MIN_TS_MS
-from smcbandit.wire.inputs import Input, unjoined_reasons
+from smcbandit.wire.inputs import Input
 
 
 @click.command("dry-run")
@@ -30,17 +36,27 @@ from smcbandit.wire.inputs import Input, unjoined_reasons
     show_default=True,
     help="Of each live partition.",
 )
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the models to this file, for `checkpoint import`.",
+)
 @with_settings("bootstrap", "format")
-def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records: int) -> None:
+def dry_run(
+    settings: Settings, files: tuple[Path, ...], as_json: bool, records: int, save: Path | None
+) -> None:
     """Check that the worker understands your events.
 
-    The files are JSON Lines or the output of `kcat -J`, each roughly in time order.
+    The files are JSON Lines, the output of `kcat -J`, CSV or Parquet, each roughly in time order.
     Without them, it samples the live topics, joining no group and writing nothing.
     """
+    if save:
+        check_new_file(save)
     if len(files) in (2, 3):
         by_input = dict(zip(Input, files, strict=False))
-        result = count_files(by_input, settings)
-        _report(result, as_json, lambda sample: f"{by_input[sample.source]}:{sample.offset}")
+        with progress_bar() as show, workspace(show) as space:
+            result = count_files(space, by_input, settings)
+        _report(result, as_json, partial(place_in, by_input))
     elif files:
         raise click.UsageError(
             "give a file each of impressions and clicks, and one of conversions if you have them; "
@@ -56,6 +72,25 @@ def dry_run(settings: Settings, files: tuple[Path, ...], as_json: bool, records:
                 "earlier impressions looks like an orphan. For a fairer share, raise --records."
             )
         _report(result, as_json, lambda sample: places[sample.source][sample.offset])
+    if save:
+        _save(result, save)
+
+
+def _save(result: DryRun, file: Path) -> None:
+    if result.timeless:
+        raise ValueError(
+            f"nothing was saved, because {result.timeless[0]} has no times. A worker could not "
+            "tell how old the models are, or which events they have had; see fields.ts_ms"
+        )
+    campaigns = {k: own for k, own in result.models().items() if _has_impressions(own)}
+    if not campaigns:
+        raise ValueError("nothing was saved, because no impression was counted")
+    file.write_bytes(envelope.encode(of_history(campaigns)))
+    click.echo(plain(f"Saved {len(campaigns):,} campaigns to {file}.").plain, err=True)
+
+
+def _has_impressions(campaign: Campaign) -> bool:
+    return any(own.impressions for own in campaign.arms.records.values())
 
 
 def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample], str]) -> None:
@@ -72,25 +107,10 @@ def _report(result: DryRun, as_json: bool, place_of: Callable[[RejectionSample],
         console().print(arms_table(decided))
     else:
         click.echo("No impression was counted.")
-    for line in _shares(result):
+    for line in accounts(result, place_of):
         say(line)
-    for reason, count in result.rejected.items():
-        example = result.examples[reason]
-        say(f"rejected {count:,} as {reason}, such as {place_of(example)}: {example.detail}")
-        if cure := mend(reason, example.detail, example.source):
-            say(f"  to mend: {cure}")
     for note in result.notes:
         click.echo(plain(note).plain, err=True)
-
-
-def _shares(result: DryRun) -> Iterator[str]:
-    for source, count in result.passed_over.items():
-        yield f"passed over {count:,} among the {source}, by `where` or as records with no event"
-    arms = [arm for own in result.decisions.values() if own for arm in own.arms.values()]
-    for source, trial in ((Input.CLICKS, "an impression"), (Input.CONVERSIONS, "a click")):
-        joined = sum(getattr(arm, source) for arm in arms)
-        if count := joined + sum(result.rejected.get(each, 0) for each in unjoined_reasons(source)):
-            yield f"{joined:,} of {count:,} {source} joined {trial} ({joined / count:.1%})"
 
 
 def _as_understood(event: Event) -> str:

@@ -4,18 +4,19 @@ from pathlib import Path
 
 import click
 
-from smcbandit.cli.columns import column_option
+from smcbandit.cli.columns import column_options
 from smcbandit.cli.options import FILE
+from smcbandit.cli.tables import plain
 from smcbandit.evaluation.fit_priors import fit_mixture, read_history
-from smcbandit.evaluation.tabular import Column
+from smcbandit.tables.headers import Column
+from smcbandit.tables.table import Table
+from smcbandit.tables.workspace import workspace
 from smcbandit.wire.codec import encode
 
 
 @click.command("fit-priors")
 @click.argument("history", type=FILE)
-@column_option("class", "class", required=False)
-@column_option("impressions", "impressions", "views")
-@column_option("clicks", "clicks")
+@column_options("class", "impressions", "clicks", "campaign", "arm", "text")
 @click.option(
     "--components",
     type=click.IntRange(1, 8),
@@ -27,10 +28,14 @@ from smcbandit.wire.codec import encode
 def fit_priors(history: Path, components: int, as_json: bool, **columns: Column) -> None:
     """Fit each class's prior to past counts, and print it for the settings file.
 
-    HISTORY is CSV or JSON Lines, with a row for each past arm.
+    HISTORY is CSV, JSON Lines or Parquet, with a row for each past arm. The columns that name a
+    row serve only to find rows of totals.
     """
-    wanted = {key.removesuffix("_column"): column for key, column in columns.items()}
-    counts = dict(sorted(read_history(history, wanted).items()))
+    with workspace() as space:
+        table = Table(space, history, columns)
+        counts = dict(sorted(read_history(table).items()))
+    for note in table.notes:
+        click.echo(plain(note).plain, err=True)
     classes = {
         name: [
             {key: float(f"{value:.4g}") for key, value in part._asdict().items()}

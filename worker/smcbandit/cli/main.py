@@ -1,11 +1,11 @@
 """The `smcbandit` command."""
 
-from importlib import import_module
 from typing import Any
 
 import click
 
 from smcbandit.cli import logs
+from smcbandit.cli.lazy_group import LazyGroup
 from smcbandit.service.storage.origin import CheckpointError
 from smcbandit.transport.connection import BrokerError
 
@@ -24,19 +24,7 @@ _COMMANDS = [
 ]
 
 
-class _Commands(click.Group):
-    """Loads a command only when it is wanted, so that a worker carries no plotting library."""
-
-    def list_commands(self, context: click.Context) -> list[str]:
-        return _COMMANDS
-
-    def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        if name not in _COMMANDS:
-            return None
-        name = name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"smcbandit.cli.{name}"), name)
-        return command
-
+class _Commands(LazyGroup):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -49,7 +37,7 @@ class _Commands(click.Group):
             context.exit(1)
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, modules=_COMMANDS)
 @click.version_option(package_name="smcbandit")
 def main() -> None:
     """Decides which ad or headline to show, from impressions and clicks on Kafka."""

@@ -73,6 +73,14 @@ def route_option(command: Command) -> Command:
     return routed
 
 
+def check_new_file(file: Path) -> None:
+    """Before the work, so that none is lost."""
+    if file.exists():
+        raise ValueError(f"{file} exists; choose another name")
+    if not os.access(file.parent, os.W_OK):
+        raise ValueError(f"cannot write in {file.parent}; choose another name")
+
+
 def wall_ms() -> int:
     return time.time_ns() // 1_000_000
 

@@ -1,29 +1,34 @@
 """`smcbandit replay`."""
 
-import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, get_args
 
 import click
-import numpy as np
 
-from smcbandit.cli.columns import column_option
-from smcbandit.cli.options import FILE
-from smcbandit.cli.reporting import ProgressRunner, deliver, report_options, report_path
-from smcbandit.evaluation.replay.evaluate import POLICIES, choose_method, evaluate
-from smcbandit.evaluation.replay.log import read_log
-from smcbandit.evaluation.replay.present import present
+from smcbandit.cli.columns import column_options, dispersion_option, reading_options
+from smcbandit.cli.options import FILE, with_settings
+from smcbandit.cli.progress import progress_bar
+from smcbandit.cli.replay_inputs import replay_exports, replay_table
+from smcbandit.cli.reporting import PoolRunner, deliver, report_options, report_path
+from smcbandit.evaluation.replay.evaluate import DEFAULT, MOST_UPDATES, POLICIES, Request
+from smcbandit.evaluation.replay.reading import Reading
 from smcbandit.evaluation.replay.walk import Method
-from smcbandit.evaluation.tabular import Column
+from smcbandit.service.config.settings import Settings
+from smcbandit.tables.names import Case
+from smcbandit.tables.times import Clock
+from smcbandit.tables.workspace import workspace
+from smcbandit.wire.decisions import Goal
+from smcbandit.wire.inputs import Input
 
-_UPDATES = 500
+_OF_ROWS = "click", "value", "cost", "time", "propensity", "eligible", "visitor"
+_COLUMNS = "campaign", "arm", *_OF_ROWS, "impressions", "text"
+_PAPER_RUNS = 10
 
 
 @click.command()
-@click.argument("file", metavar="LOG", type=FILE)
-@column_option("arm", "arm_id", "arm", "item_id")
-@column_option("click", "click", "clicked", "reward")
-@column_option("time", "ts_ms", "timestamp", "time", required=False)
-@column_option("propensity", "propensity", "propensity_score", required=False)
+@click.argument("files", nargs=-1, required=True, metavar="LOG", type=FILE)
+@column_options(*_COLUMNS)
 @click.option(
     "--feature",
     "categorical",
@@ -32,49 +37,95 @@ _UPDATES = 500
     help="A categorical feature; may be repeated.",
 )
 @click.option("--numeric", metavar="COLUMN", multiple=True, help="A numeric one; may be repeated.")
+@reading_options
+@dispersion_option
+@click.option(
+    "--goal", type=click.Choice(get_args(Goal)), help="For exports.  [default: the spec's]"
+)
+@click.option("--paper", is_flag=True, help="Run every policy, and add the paper's table.")
 @click.option(
     "--policy",
     "names",
     type=click.Choice(list(POLICIES)),
     multiple=True,
-    help="May be repeated.  [default: all]",
+    help=f"May be repeated.  [default: {DEFAULT}]",
 )
-@click.option(
-    "--method", type=click.Choice(["uniform", "ips"]), help="[default: as the log allows]"
-)
-@click.option("--runs", type=click.IntRange(2, 10_000), default=10, show_default=True)
+@click.option("--method", type=click.Choice(get_args(Method)), help="[default: dr]")
+@click.option("--runs", type=click.IntRange(1, 10_000), help="[default: fewer for larger logs]")
 @click.option(
     "--batch",
     type=click.IntRange(min=1),
-    help=f"Rows between a policy's updates.  [default: the log over {_UPDATES}]",
+    help=f"Rows between a policy's updates.  [default: a campaign's over {MOST_UPDATES}]",
 )
 @report_options
+@with_settings()
 def replay(
-    file: Path,
-    categorical: tuple[str, ...],
-    numeric: tuple[str, ...],
-    names: tuple[str, ...],
-    method: Method | None,
-    runs: int,
-    batch: int | None,
-    seed: int,
+    settings: Settings,
+    files: tuple[Path, ...],
+    goal: Goal | None,
     output: Path | None,
     figures: Path | None,
-    jobs: int | None,
-    **columns: Column,
+    **options: Any,
 ) -> None:
-    """Estimate what each policy would have earned on your log.
+    """Estimate what smcbandit would have gained over the system that wrote your log.
 
-    LOG is CSV or JSON Lines, with a row for each impression of one campaign.
+    LOG has a row for each impression, or each arm's totals, as CSV, JSON Lines or Parquet, with
+    gzip or without. The COLUMN `none` passes over a default one.
+
+    In place of LOG, give the files IMPRESSIONS CLICKS [CONVERSIONS] that `dry-run` takes, with
+    the same --config.
     """
-    features = [*categorical, *numeric]
-    if len(set(features)) < len(features):
+    columns = {key: options.pop(key) for key in _COLUMNS}
+    named = [column.flag for column in columns.values() if column.is_named]
+    if len(files) > len(Input):
+        raise click.UsageError(
+            "give one log, or a file each of impressions, clicks and conversions"
+        )
+    if len(files) > 1 and named:
+        raise click.UsageError(f"{named[0]} is for one log; for exports, map fields in --config")
+    if len(files) == 1 and goal:
+        raise click.UsageError("--goal is for exports; for one log, name a column with --value")
+    reading, request = _reading(**options), _request(**options)
+    page = report_path(output, Path(files[0].name.removesuffix(".gz")).stem, files)
+    with progress_bar() as show, workspace(show) as space:
+        if len(files) == 1:
+            report = replay_table(space, files[0], columns, reading, request)
+        else:
+            by_input = dict(zip(Input, files, strict=False))
+            report = replay_exports(space, by_input, settings, goal, reading, request)
+    deliver(report, page, figures)
+
+
+def _reading(
+    categorical: Sequence[str],
+    numeric: Sequence[str],
+    attributes: Sequence[str],
+    time_unit: str | None,
+    time_format: str | None,
+    case: Case,
+    dispersion: float | None,
+    **_: object,
+) -> Reading:
+    if len({*categorical, *numeric}) < len(categorical) + len(numeric):
         raise ValueError("a column is named as a feature more than once")
-    page = report_path(output, file.stem, reading=file)
-    wanted = {key.removesuffix("_column"): column for key, column in columns.items()}
-    log = read_log(file, wanted, categorical, numeric)
-    method, batch = choose_method(log, method), batch or math.ceil(len(log.arms) / _UPDATES)
-    policies = {name: POLICIES[name] for name in ("random", *(names or POLICIES))}
-    seeds = np.random.default_rng(seed).integers(2**62, size=runs).tolist()
-    results = evaluate(log, policies, method, batch, seeds, ProgressRunner(jobs))
-    deliver(present(file.name, log, results, method, batch), page, figures)
+    return Reading(
+        categorical, numeric, Clock(time_unit, time_format), case, attributes, dispersion
+    )
+
+
+def _request(
+    paper: bool,
+    names: Sequence[str],
+    method: Method | None,
+    runs: int | None,
+    batch: int | None,
+    seed: int,
+    jobs: int | None,
+    **_: object,
+) -> Request:
+    if paper:
+        names, runs = ("random", *(names or POLICIES)), runs or _PAPER_RUNS
+    else:
+        names, method = names or [DEFAULT], method or "dr"
+    policies = {name: own for name, own in POLICIES.items() if name in names}
+    return Request(policies, PoolRunner(jobs), method, batch, runs, seed, paper)

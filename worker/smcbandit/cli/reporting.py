@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
-from rich.console import Console
-from rich.progress import track
 
 from smcbandit.cli.options import Command
+from smcbandit.cli.progress import progress_bar
 from smcbandit.cli.tables import console, new_table, plain
+from smcbandit.evaluation.jobs import run_here
 
 if TYPE_CHECKING:
     from smcbandit.evaluation.report import Report
 
 T = TypeVar("T")
+
+_ROWS_PRINTED = 20  # of a table after the first
 
 
 def report_options(command: Command) -> Command:
@@ -44,27 +46,13 @@ def report_options(command: Command) -> Command:
 
 
 @dataclass
-class ProgressRunner:
+class PoolRunner:
     processes: int | None
 
     def __call__(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
-        errors = Console(stderr=True)
-        hidden = not errors.is_terminal
-        return iter(
-            track(
-                self._results(jobs),
-                "Running",
-                len(jobs),
-                console=errors,
-                transient=True,
-                disable=hidden,
-            )
-        )
-
-    def _results(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
         processes = min(self.processes or os.cpu_count() or 1, len(jobs))
-        if processes == 1:
-            yield from (job() for job in jobs)
+        if processes <= 1:
+            yield from run_here(jobs)
             return
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the processes already fill the cores
         context = multiprocessing.get_context("spawn")
@@ -72,13 +60,23 @@ class ProgressRunner:
             yield from pool.imap(operator.call, jobs)
 
 
-def report_path(output: Path | None, name: str, reading: Path | None = None) -> Path:
+class ProgressRunner(PoolRunner):
+    def __call__(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+        with progress_bar() as show:
+            show("Running", 0.0)
+            for done, result in enumerate(super().__call__(jobs), start=1):
+                show("Running", done / len(jobs))
+                yield result
+
+
+def report_path(output: Path | None, name: str, reading: Sequence[Path] = ()) -> Path:
     """Checked before the work, so that none is lost."""
     page = output or Path(f"{name}-report.html")
     if page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--output must end in .html, not {page.name!r}")
-    if reading and reading.resolve() in (page.resolve(), page.with_suffix(".json").resolve()):
-        raise ValueError(f"the report would overwrite {reading}; choose another --output")
+    for file in reading:
+        if file.resolve() in (page.resolve(), page.with_suffix(".json").resolve()):
+            raise ValueError(f"the report would overwrite {file}; choose another --output")
     page.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(page.parent, os.W_OK):
         raise ValueError(f"cannot write in {page.parent}; choose another --output")
@@ -89,11 +87,20 @@ def deliver(report: "Report", page: Path, figures: Path | None) -> None:
     data = report.write(page)
     if figures:
         report.write_figures(figures)
-    headings, *rows = report.table
+    terminal = console()
+    terminal.print(plain(report.method), end="\n\n")
+    print_table(report.table)
+    for table in report.more_tables:
+        print_table(table[: 1 + _ROWS_PRINTED])
+        if more := len(table[1 + _ROWS_PRINTED :]):
+            terminal.print(f"The report has {more:,} more rows.")
+    for line in (*report.notes, f"Wrote {page} and {data}."):
+        terminal.print(plain(line))
+
+
+def print_table(cells: list[list[str]]) -> None:
+    headings, *rows = cells
     table = new_table(*headings, text_columns=1)
     for row in rows:
         table.add_row(*map(plain, row))
-    terminal = console()
-    for part in (plain(report.method), "", table, "", *map(plain, report.notes)):
-        terminal.print(part)
-    terminal.print(plain(f"Wrote {page} and {data}."))
+    console().print(table, "")

@@ -1,16 +1,16 @@
 """Fits each class of headline a Beta, or a mixture of Betas, from past impressions and clicks."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln, digamma, logsumexp, softmax
 
 from smcbandit.arrays import Floats
-from smcbandit.evaluation import cells
-from smcbandit.evaluation.tabular import Column, read_rows
+from smcbandit.tables.cells import COUNT, NAME
+from smcbandit.tables.names import Names, read_names
+from smcbandit.tables.table import Table
+from smcbandit.tables.totals import read_counts
 from smcbandit.wire.priors import Component, Mixture
 
 LEAST_ROWS = 5
@@ -18,23 +18,20 @@ UNNAMED_CLASS = "all"
 _LOG_BOUNDS = np.log([1e-2, 1e7])
 
 
-def read_history(path: Path, columns: Mapping[str, Column]) -> dict[str, Floats]:
-    """Each class's (rows, 2): impressions, clicks. Rows with no impressions say nothing."""
+def read_history(table: Table) -> dict[str, Floats]:
+    """Each class's (rows, 2): impressions, clicks."""
+    read_counts(
+        table, "campaign" if "campaign" in table else "class", ["class", "arm", "text"], "clicks"
+    )
+    names = Names({0: [UNNAMED_CLASS]}, "0", "")
+    if "class" in table:
+        table.read("class", NAME)
+        names = read_names(table, "class", "ignore")
+    counts = table.read("impressions", COUNT), table.read("clicks", COUNT)
+    sql = f"SELECT {names.code}, {', '.join(counts)} FROM {table.rows} {names.join}"
     classes = defaultdict(list)
-    spellings: dict[str, str] = {}
-    total = 0
-    for count, row in enumerate(read_rows(path, columns), start=1):
-        shown, clicks = row.read("impressions", cells.count), row.read("clicks", cells.count)
-        if clicks > shown:
-            raise ValueError(f"{row.place}: {clicks} clicks are more than {shown} impressions")
-        if count > LEAST_ROWS and shown == total > 0:
-            raise ValueError(f"{row.place} is the total of the rows above it; remove it")
-        name = row.read("class", cells.name) if "class" in row.cells else UNNAMED_CLASS
-        if shown:
-            classes[spellings.setdefault(name.casefold(), name)].append((shown, clicks))
-        total += shown
-    if not classes:
-        raise ValueError(f"{path} has no impressions")
+    for code, *own in table.space.run(f"{sql} ORDER BY {table.rows}.rowid").fetchall():
+        classes[names.by_group[0][code]].append(own)
     for name, rows in classes.items():
         if len(rows) < LEAST_ROWS:
             raise ValueError(f"class {name!r} has {len(rows)} rows, and a fit needs {LEAST_ROWS}")

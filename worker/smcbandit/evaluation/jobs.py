@@ -11,6 +11,10 @@ class Runner(Protocol):
         """The results, in order. The jobs may be pickled, and run in other processes."""
 
 
+def run_here(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+    return (job() for job in jobs)
+
+
 class Size(NamedTuple):
     runs: int
     steps: int

@@ -17,7 +17,7 @@ _PAGE = """<!doctype html>
 <title>{title}</title>
 <style>
 body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: auto; padding: 1rem }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
+table {{ margin: 1rem 0; border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #ddd }}
 th:first-child, td:first-child {{ text-align: left }}
 svg {{ max-width: 100%; height: auto }}
@@ -36,14 +36,13 @@ class Report:
     results: dict[str, object]  # the same and more, unrounded
     figures: dict[str, Figure] = field(default_factory=dict)  # by file name
     notes: list[str] = field(default_factory=list)
+    more_tables: list[list[list[str]]] = field(default_factory=list)
 
     def write(self, page: Path) -> Path:
         """Returns the JSON's path, which is beside the page."""
-        headings, *rows = self.table
-        parts = [f"<p>{escape(self.method)}</p>", "<table>", _row("th", headings)]
-        parts += [*(_row("td", row) for row in rows), "</table>"]
+        parts = [f"<p>{escape(self.method)}</p>", _table(self.table)]
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
-        parts += [_svg(figure) for figure in self.figures.values()]
+        parts += [*map(_svg, self.figures.values()), *map(_table, self.more_tables)]
         html = _PAGE.format(title=escape(self.title), body="\n".join(parts))
         page.write_text(html, encoding="utf-8")
         data = {"title": self.title, "method": self.method, "notes": self.notes, **self.results}
@@ -56,6 +55,13 @@ class Report:
         with style():
             for name, figure in self.figures.items():
                 figure.savefig(folder / f"{name}.png", dpi=100)
+
+
+def _table(table: list[list[str]]) -> str:
+    headings, *rows = table
+    return "\n".join(
+        ["<table>", _row("th", headings), *(_row("td", row) for row in rows), "</table>"]
+    )
 
 
 def _row(tag: str, cells: list[str]) -> str:

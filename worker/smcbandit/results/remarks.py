@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from smcbandit.results.verdict import depends_on_visitor, name_of
-from smcbandit.wire.decisions import HOLDS, Decision, Goal, Lift
+from smcbandit.wire.decisions import HOLDS, Decision, Goal, Lift, Shadow
 from smcbandit.wire.strict import listing
 
 _NOTABLE_MISMATCH, _NOTABLE_SHORTFALL = 0.05, 0.5
@@ -42,6 +42,8 @@ def overrides(decision: Decision) -> list[str]:
     states = [arm.state for arm in decision.arms.values()]
     found: list[str] = [decision.status] * (decision.status != "active")
     found += ["pinned"] * ("pinned" in states and not decision.winner)
+    if shadow := decision.shadow:
+        found.append("shadow" if shadow.gain is None else f"shadow {shadow.gain:+.1%}")
     if paused := states.count("paused"):
         found.append(f"{paused} {'arm' if paused == 1 else 'arms'} paused")
     return found
@@ -53,6 +55,8 @@ def remarks(decision: Decision) -> Iterator[str]:
     if decision.status in _STATUSES:
         winner = f"; the winner is {name_of(decision, decision.winner)}" if decision.winner else ""
         yield _STATUSES[decision.status] + winner
+    if decision.shadow:
+        yield f"in shadow: {_shadow(decision.shadow, decision.goal)}"
     if len(decision.allocation) > 1 and decision.status != "ended":
         yield from _shares_explained(decision)
         yield f"stopping now on the leader would lose {decision.expected_loss:.2%}, on average"
@@ -117,6 +121,24 @@ def _delivery(decision: Decision) -> Iterator[str]:
         most = 1 - min(arms[name].shortfall for name in starved)
         part = f"at most {math.ceil(100 * most)}%" if most else "none"
         yield f"{listing(starved)} lately had {part} of the impressions due: {why}"
+
+
+def _shadow(shadow: Shadow, goal: Goal) -> str:
+    if shadow.gain is not None:
+        interval = f"95% interval {shadow.low:+.1%} to {shadow.high:+.1%}"
+        return (
+            f"following its decisions would have gained {shadow.gain:+.1%} in {goal} ({interval})"
+        )
+    if not shadow.impressions:
+        return "no gain can be estimated until impressions have a `propensity`"
+    if shadow.coverage is None:
+        return f"too early to estimate the gain, from {shadow.impressions:,} impressions"
+    if shadow.coverage > 1:
+        return "no gain can be estimated, since arms are shown more often than `propensity` says"
+    return (
+        f"no gain can be estimated, since the other system makes only {shadow.coverage:.0%} of "
+        "these choices. If it rules arms out, give each impression `eligible`"
+    )
 
 
 def _lift(lift: Lift, goal: Goal) -> str:

@@ -13,6 +13,7 @@ from smcbandit.checkpoint.writing import Piece
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import EventBatch
 from smcbandit.stream.ingest.rejections import Rejections
+from smcbandit.stream.ingest.witness import Witness
 from smcbandit.stream.join.id_scope import IdScope
 from smcbandit.stream.join.id_table import Rows
 from smcbandit.stream.join.matches import Matches
@@ -43,6 +44,7 @@ class Funnel:
         registry: CampaignRegistry,
         footprint: Footprint,
         rejections: Rejections,
+        witness: Witness | None,
     ) -> None:
         def restore(source: Input) -> format3.Exposure | None:
             return snapshot.outcomes[source].exposure if source in snapshot.outcomes else None
@@ -53,6 +55,7 @@ class Funnel:
             return OutcomePipeline(join, exposure, stored, config.join, registry)
 
         self._config, self._registry, self._footprint = config, registry, footprint
+        self._witness = witness
         self._updates = UpdateScheduler(snapshot, registry, config.join.window)
         self._click_exposure = ClickExposure(
             restore(Input.CLICKS), registry.cells[Input.CLICKS], config.join.window
@@ -208,6 +211,8 @@ class Funnel:
         cells = self._registry.count_impressions(impressions)
         impressions, cells = impressions[cells != NO_CELL], cells[cells != NO_CELL]
         self.counted[Input.IMPRESSIONS] += len(impressions)
+        if self._witness:
+            self._witness.impressions(impressions)
         if early := self._clicks.add_trials(Rows(impressions.keys, impressions.ts_ms, cells)):
             self._take_clicks(early)
 
@@ -222,6 +227,9 @@ class Funnel:
         self._registry.count_outcomes(pipeline.source, matches)
         self._updates.add_values(pipeline.source, matches, self.through_ms)
         self.counted[pipeline.source] += len(matches.cells)
+        if self._witness:
+            times = matches.trial_ms, matches.outcome_ms
+            self._witness.outcomes(pipeline.source, matches.keys, *times, matches.values)
         return matches
 
     def _track(self, clicks: Rows) -> None:

@@ -10,6 +10,7 @@ from smcbandit.stream.funnel import Funnel
 from smcbandit.stream.ingest.cursor import Cursor
 from smcbandit.stream.ingest.reader import EventReader
 from smcbandit.stream.ingest.rejections import Rejections
+from smcbandit.stream.ingest.witness import Witness
 from smcbandit.stream.memory import Footprint
 from smcbandit.stream.outcomes.exposure import STRIDE_S
 from smcbandit.stream.publish.handover import Reading
@@ -29,7 +30,9 @@ _REPLAYED_AT_ONCE = 32
 class PartitionTask:
     """Give it records with `consume`, and publish what `tick` returns, about once a second."""
 
-    def __init__(self, config: TaskConfig, snapshot: format3.Snapshot) -> None:
+    def __init__(
+        self, config: TaskConfig, snapshot: format3.Snapshot, witness: Witness | None = None
+    ) -> None:
         """`snapshot` has an offset for each input, or else that input begins at 0."""
         self._config, self._origin = config, snapshot.origin
         self._footprint = footprint = Footprint(config.budget)
@@ -39,7 +42,8 @@ class PartitionTask:
         self._time = EventTime(self._cursors, snapshot.time, config, rejections)
         self._registry = registry = CampaignRegistry(snapshot, config, footprint, rejections)
         self._lifecycle = CampaignLifecycle(registry, config)
-        self._funnel = Funnel(snapshot, config, registry, footprint, rejections)
+        self._funnel = Funnel(snapshot, config, registry, footprint, rejections, witness)
+        self._readers[Input.IMPRESSIONS].keeps_served = witness is not None
         self._publisher, self._writer = Publisher(config, 1, Predecessor()), CheckpointWriter()
         self._counted_when_saved, self._has_new_spec = 0, False
 
@@ -109,7 +113,16 @@ class PartitionTask:
         is_live = is_caught_up and was_caught_up
         self._lifecycle.audit(self._publisher.decisions if is_live else {}, wall_ms)
         self._lifecycle.sweep(through_ms)
-        return self._publish(wall_ms, is_caught_up) if may_publish else TickOutput()
+        if not may_publish:
+            return TickOutput()
+        self._registry.shadow_weights.follow(self._registry.campaigns)
+        self._readers[Input.IMPRESSIONS].keeps_served = bool(self._registry.shadow_weights)
+        return self._publish(wall_ms, is_caught_up)
+
+    def resume_at(self, now_ms: int) -> None:
+        """For campaigns that were learned from history."""
+        for campaign in self._registry.campaigns.values():
+            campaign.resume_at(now_ms)
 
     def republish(self, campaign_id: str | None = None) -> None:
         """Makes a campaign's decision or tombstone due again; by default, those of all."""

@@ -59,6 +59,11 @@ class DecisionDraft(NamedTuple):
     spec_error: str | None
     goal: decisions.Goal
     public: bool
+    shadow: decisions.Shadow | None
+
+    def as_decision(self, campaign_id: str, through_ms: int = 0) -> Decision:
+        """Without its number and its times."""
+        return Decision(1, campaign_id, "", 0, 0, 0, through_ms, 0, **self._asdict())
 
 
 class CampaignStats(NamedTuple):

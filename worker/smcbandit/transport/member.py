@@ -9,10 +9,10 @@ from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
-from smcbandit.transport.connection import TIMEOUT_MS, Connection, asking, failure
+from smcbandit.transport.connection import Connection, asking, failure
 from smcbandit.transport.expansion import bounded_poll
 from smcbandit.transport.gate import Gate, GatedPartitions
-from smcbandit.transport.offsets import PartOffsets, offsets_of_all, offsets_of_led
+from smcbandit.transport.offsets import PartOffsets, offsets_at, offsets_of_all, offsets_of_led
 from smcbandit.wire.records import Record
 
 LOOK_TIMEOUT_MS = 3000
@@ -135,11 +135,8 @@ class Member:
 
     def _offsets_at(self, parts: list[TopicPartition], ts_ms: int) -> list[int]:
         with asking("look up offsets"):
-            # The ends come first, so that a record written in between is not skipped.
-            ends = offsets_of_all(self._consumer.end_offsets, parts)
-            # Each alone, or one that has just lost its leader would seem to have no such record.
-            found = {p: self._consumer.offsets_for_times({p: ts_ms}, TIMEOUT_MS)[p] for p in parts}
-        return [found[part].offset if found[part] else ends[part] for part in parts]
+            found = offsets_at(self._consumer, parts, ts_ms)
+        return [found[part] for part in parts]
 
     def _seek(self, parts: list[TopicPartition], offsets: Sequence[int]) -> list[int]:
         with asking("look up offsets"):

@@ -39,6 +39,15 @@ def offsets_of_all(look_up: LookUp, parts: list[TopicPartition]) -> PartOffsets:
     return found
 
 
+def offsets_at(consumer: Any, parts: list[TopicPartition], ts_ms: int) -> PartOffsets:
+    """Of each one's first record from that time on, or else of its end."""
+    # The ends come first, so that a record written in between is not skipped.
+    ends = offsets_of_all(consumer.end_offsets, parts)
+    # Each alone, or one that has just lost its leader would seem to have no such record.
+    found = {part: consumer.offsets_for_times({part: ts_ms}, TIMEOUT_MS)[part] for part in parts}
+    return {part: own.offset if own else ends[part] for part, own in found.items()}
+
+
 def require_leaders(parts: Iterable[TopicPartition], found: Mapping[TopicPartition, int]) -> None:
     if leaderless := [part for part in parts if part not in found]:
         raise LeaderlessError(leaderless)

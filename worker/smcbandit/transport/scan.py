@@ -11,6 +11,7 @@ from smcbandit.transport.expansion import bounded_poll
 from smcbandit.transport.offsets import (
     LeaderlessError,
     PartOffsets,
+    offsets_at,
     offsets_of_led,
     partitions_of,
     require_leaders,
@@ -47,6 +48,12 @@ def sample(connection: Connection, topic: str, last: int) -> Iterator[tuple[int,
         yield from scan(connection, topic, last, committed_only=True)
     except LeaderlessError as error:
         log.warning("%s, so the sample of the events leaves that out", error)
+
+
+def offsets_from(connection: Connection, topic: str, ts_ms: int) -> list[int]:
+    """By partition: where its records from that time on begin."""
+    with closing(connection.consumer()) as consumer, asking(f"look up offsets in {topic!r}"):
+        return list(offsets_at(consumer, partitions_of(consumer, topic), ts_ms).values())
 
 
 def read_until(consumer: Any, ends: PartOffsets) -> Iterator[tuple[int, Record]]:

@@ -126,7 +126,7 @@ def _leaving_raw(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:
 
 _DETAILS = {
     name: get_type_hints(Impression, include_extras=True)[name]
-    for name in ("propensity", "decision_id", "holdout")
+    for name in ("propensity", "decision_id", "holdout", "eligible")
 }
 _RAW = {kind: _leaving_raw(kind) for kind in (Impression, Click, Conversion)}
 

@@ -118,6 +118,19 @@ class Lift(Struct):
     holdout_clicks: int
 
 
+class Shadow(Struct):
+    """What following the decisions would have gained over the system that serves the campaign."""
+
+    impressions: Annotated[int, Meta(description="Those with a propensity, which it rests on.")]
+    coverage: Annotated[
+        float | None,
+        Meta(description="The impressions' mean weight, if that is too far from 1 for a gain."),
+    ] = None
+    gain: Annotated[float | None, Meta(description="0.1 is 10% more.")] = None
+    low: Annotated[float | None, Meta(description="Of a 95% interval, as for a lift.")] = None
+    high: float | None = None
+
+
 class Decision(Struct):
     """A whole snapshot of one campaign. Keep the one with the highest (epoch, sequence)."""
 
@@ -156,6 +169,7 @@ class Decision(Struct):
         ConversionsHold | None, Meta(description="Why it has stopped learning from conversions.")
     ] = None
     public: Annotated[bool, Meta(description="Whether browsers may serve it.")] = False
+    shadow: Annotated[Shadow | None, Meta(description="While another system serves it.")] = None
 
     def __post_init__(self) -> None:
         num_arms = len(self.draws.arms) if self.draws else 0

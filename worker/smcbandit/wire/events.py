@@ -29,6 +29,7 @@ Timestamp = Annotated[
     Meta(description="Milliseconds since 1970 UTC. Without it, the record's timestamp counts."),
 ]
 Value = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
+ArmIds = Annotated[list[Annotated[str, Meta(max_length=256)] | int], Meta(max_length=500)]
 
 
 class Impression(Struct, omit_defaults=True, gc=False):
@@ -44,6 +45,9 @@ class Impression(Struct, omit_defaults=True, gc=False):
     propensity: Annotated[float, Meta(ge=0, le=1)] | None = None
     decision_id: str | int | None = None
     holdout: bool | None = None
+    eligible: Annotated[
+        ArmIds | None, Meta(description="The arms that could have been shown, if not all.")
+    ] = None
 
 
 class Click(Struct, omit_defaults=True, gc=False):

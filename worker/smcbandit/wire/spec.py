@@ -14,7 +14,7 @@ from smcbandit.wire.constraints import Constraint
 from smcbandit.wire.decisions import SERVED_STATES, Goal
 from smcbandit.wire.events import Id
 from smcbandit.wire.moments import Moment, check_timezone, milliseconds
-from smcbandit.wire.priors import Betas, Mixture, Prior, mixture_of
+from smcbandit.wire.priors import ArmPrior, Beliefs, Prior, prior_from
 
 
 class Range(Struct, frozen=True, forbid_unknown_fields=True):
@@ -100,13 +100,14 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     cap: Annotated[Share | None, Meta(description="Each arm's greatest share.")] = None
     value: ClickValue = 1.0  # of each arm that has none of its own
     holdout: Annotated[float, Meta(ge=0, lt=1, description="The share served evenly.")] = 0.0
+    shadow: Annotated[bool, Meta(description="Whether another system serves it.")] = False
     start: Moment | None = None
     end: Moment | None = None
     timezone: Annotated[str, Meta(description="An IANA name, for features of time.")] = "UTC"
     public: Annotated[bool, Meta(description="Whether browsers may serve it.")] = False
     controls: Controls = Controls()
     prior: Prior | None = None  # of each arm that has none of its own
-    classes: Annotated[dict[str, Betas], Meta(description="Priors that go by a name.")] = {}
+    classes: Annotated[dict[str, Beliefs], Meta(description="Priors that go by a name.")] = {}
 
     particles: Annotated[int, Meta(ge=16, le=100_000)] | None = None
     drift: Annotated[float, Meta(ge=0, le=100, description="The sd gained in an hour.")] | None = (
@@ -132,7 +133,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             if getattr(self, key) is not None and self.model not in models:
                 raise ValueError(f"`{key}` is for model {' or '.join(models)}, not {self.model}")
         for prior in (self.prior, *self._own_priors().values()):
-            self.mixture(prior)
+            self.resolve(prior)
         for name in self.shared_features or []:
             self._feature(name)
         for constraint in self.constraints or []:
@@ -169,12 +170,15 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     def prior_of(self, arm_id: str) -> Prior | None:
         return self._own_priors().get(arm_id) or self.prior
 
-    def mixture(self, prior: Prior | None) -> Mixture | None:
-        if not isinstance(prior, str):
-            return None if prior is None else mixture_of(prior)
-        if prior not in self.classes:
-            raise strict.unknown("class", prior, self.classes)
-        return mixture_of(self.classes[prior])
+    def resolve(self, prior: Prior | None) -> ArmPrior:
+        if isinstance(prior, str):
+            if prior not in self.classes:
+                raise strict.unknown("class", prior, self.classes)
+            prior = self.classes[prior]
+        resolved = ArmPrior() if prior is None else prior_from(prior)
+        if resolved.lift and self.model != "adaptive":
+            raise ValueError(f"a prior's `lift` is for model adaptive, not {self.model}")
+        return resolved
 
     def check_floors(self, arm_ids: Iterable[str]) -> None:
         """Raises ValueError unless there is room for the floors of all these arms."""

@@ -18,6 +18,11 @@ def reason_to_rebuild(old: Spec, new: Spec) -> str | None:
     return None
 
 
+def changes_to_comparison(old: Spec, new: Spec) -> list[str]:
+    """The keys whose change starts the lift, or a shadow run's gain, afresh."""
+    return [key for key in ("holdout", "goal", "shadow") if getattr(old, key) != getattr(new, key)]
+
+
 def _extends(old: Feature, new: Feature) -> bool:
     if isinstance(old, list) and isinstance(new, list):
         return set(map(level_name, old)) <= set(map(level_name, new))

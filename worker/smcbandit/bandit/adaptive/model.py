@@ -4,6 +4,7 @@ Each is given the other's means. So the filter sees one count for each arm, howe
 there were, and a count's context costs only its own columns.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -22,7 +23,7 @@ from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
 from smcbandit.smc.weights import effective_sample_size
 from smcbandit.wire.decisions import Importance
-from smcbandit.wire.priors import Mixture, pseudo_counts
+from smcbandit.wire.priors import ArmPrior, pseudo_counts
 from smcbandit.wire.spec import Link, Spec
 
 PARTICLES = 64
@@ -37,6 +38,7 @@ class AdaptiveModel:
     filter: ArmFilter
     contexts: ContextEffects
     surges: Surges
+    lifts: Floats  # (arms,): what their priors add to their logits, beside the filter's
     steps: int = 0
 
     @classmethod
@@ -46,7 +48,7 @@ class AdaptiveModel:
     @classmethod
     def from_prior(cls, rng: np.random.Generator, prior: Prior, particles: int = PARTICLES) -> Self:
         arms = ArmFilter.from_prior(rng, particles, prior)
-        return cls(arms, ContextEffects.empty(prior), Surges.empty())
+        return cls(arms, ContextEffects.empty(prior), Surges.empty(), np.zeros(0))
 
     @staticmethod
     def num_bytes(spec: Spec, num_arms: int, num_columns: int) -> int:
@@ -68,8 +70,9 @@ class AdaptiveModel:
     def fading(self) -> float:
         return self.filter.fading
 
-    def add_arm(self, prior: Mixture | None) -> None:
-        self.filter.add_arm(*(pseudo_counts(prior) if prior else (0.0, 0.0)))
+    def add_arm(self, prior: ArmPrior) -> None:
+        self.filter.add_arm(*(pseudo_counts(prior.mixture) if prior.mixture else (0.0, 0.0)))
+        self.lifts = np.append(self.lifts, math.log1p(prior.lift))
         self.contexts.add_arm()
         self.surges.add_arm()
 
@@ -77,6 +80,7 @@ class AdaptiveModel:
         self._refit_contexts()
         for part in (self.filter, self.contexts, self.surges):
             part.remove_arm(arm)
+        self.lifts = np.delete(self.lifts, arm)
         self._refit_contexts()
 
     def add_column(self, feature: str, is_level: bool) -> None:
@@ -117,7 +121,7 @@ class AdaptiveModel:
             self._refit_contexts()
 
     def adjust(self, arms: Ints, centres: Floats, moves: Floats, scales: Floats) -> None:
-        self.filter.adjust(arms, centres, moves, scales)
+        self.filter.adjust(arms, centres - self.lifts[arms], moves, scales)
 
     def shift(self, moves: Floats) -> None:
         """Moves each arm's logit, and leaves its doubt as it is."""
@@ -127,7 +131,7 @@ class AdaptiveModel:
     def scores(self, arms: Ints, rows: Rows) -> Floats:
         """The mean logit of each arm in its row."""
         means = self.filter.logits(self.filter.weights).means
-        return means[arms] + self.contexts.predict(arms, rows)[0]
+        return means[arms] + self._offsets(arms, rows)[0]
 
     def means(self) -> Floats:
         return self.contexts.means[: self.contexts.num_columns]
@@ -149,6 +153,7 @@ class AdaptiveModel:
         split = self.filter.noise_size
         draws = np.empty((1 + self.filter.num_arms, len(columns), noise.shape[1]))
         draws[:, 0] = self.filter.draw(noise[:split], uniform)
+        draws[1:, 0] += self.lifts[:, None]
         if len(columns) > 1:
             self.contexts.draw(columns[1:], noise[split:], draws)
         return draws.transpose(2, 0, 1)
@@ -169,7 +174,7 @@ class AdaptiveModel:
 
     def _learn(self, now_ms: int, arms: Ints, rows: Rows, counts: Floats, weights: Floats) -> None:
         logits, contexts = self.filter.logits(weights), self.contexts
-        offsets, doubts = contexts.predict(arms, rows)
+        offsets, doubts = self._offsets(arms, rows)
         dispersion = float(weights @ self.filter.hyper.dispersion)
         forecast = forecast_of(logits, arms, offsets, doubts, counts)
         is_held = self.surges.screen(now_ms, forecast, dispersion)
@@ -183,10 +188,15 @@ class AdaptiveModel:
             contexts.add(Step(arms, rows, whole, logits.means[arms] + offsets), clicks)
             if contexts.is_due:
                 logits = logits._replace(means=logits.means + self._refit_contexts())
-                offsets, _ = contexts.predict(arms, rows)
+                offsets, _ = self._offsets(arms, rows)
         self.filter.absorb(arms, offsets, counts, logits)
         fitted = forecast_of(self.filter.logits(self.filter.weights), arms, offsets, doubts, counts)
         self.surges.explain(forecast, fitted)
+
+    def _offsets(self, arms: Ints, rows: Rows) -> tuple[Floats, Floats]:
+        """What each count's logit has that the filter's has not, and the variance of that."""
+        means, variances = self.contexts.predict(arms, rows)
+        return means + self.lifts[arms], variances
 
     def _refit_contexts(self) -> Floats | float:
         """Returns how far that has moved the filter's logits."""

@@ -15,6 +15,7 @@ from smcbandit.bandit.outcomes.delays import ArmDelays
 from smcbandit.bandit.outcomes.profiles import Profile, Sampling
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
+from smcbandit.wire.priors import ArmPrior
 
 # A click may convert many times. As this many small chances, its count is about a Poisson's.
 _CHANCES = 100.0
@@ -46,7 +47,7 @@ class ConversionRates:
         return cls(AdaptiveModel.from_prior(rng, PRIOR), ArmDelays.empty(np.ones(1, np.int64)))
 
     def add_arm(self) -> None:
-        self.model.add_arm(None)
+        self.model.add_arm(ArmPrior())
         self.delays.add_arm()
 
     def remove_arm(self, arm: int) -> None:

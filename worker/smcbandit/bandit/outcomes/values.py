@@ -18,6 +18,7 @@ from smcbandit.bandit.outcomes.profiles import Profile, Sampling
 from smcbandit.bandit.outcomes.tails import Tails, fading_for
 from smcbandit.bandit.spreads import LogNormal
 from smcbandit.serving.rows import Rows
+from smcbandit.wire.priors import ArmPrior
 
 _RATE_OF_UNIT = 1e-6  # so far below 1 that the model's logits are the values' logs
 _LEAST_VALUE = 1e-12  # any less counts as zero, so that no ratio overflows
@@ -55,7 +56,7 @@ class EventValues:
         )
 
     def add_arm(self) -> None:
-        self.model.add_arm(None)
+        self.model.add_arm(ArmPrior())
         self.tails.add_arm()
         self.kinds, self.latest = grown(self.kinds), grown(self.latest)
 

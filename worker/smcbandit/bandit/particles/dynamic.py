@@ -18,7 +18,7 @@ from smcbandit.bandit.particles.history import History
 from smcbandit.bandit.particles.restrictions import HARD, Restriction, log_factor
 from smcbandit.serving.rows import Rows
 from smcbandit.smc.gaussian import Gaussian, move_like
-from smcbandit.wire.priors import Mixture
+from smcbandit.wire.priors import ArmPrior
 from smcbandit.wire.spec import Spec
 
 DRIFT = 0.03  # logits gained in an hour
@@ -54,7 +54,7 @@ class DynamicFilter(ParticleFilter):
         self._end_round()
         super().remove_columns(columns)
 
-    def add_arm(self, prior: Mixture | None) -> None:
+    def add_arm(self, prior: ArmPrior) -> None:
         self._end_round()
         super().add_arm(prior)
 

@@ -20,7 +20,7 @@ from smcbandit.smc.resampling import systematic
 from smcbandit.smc.tempering import next_increment
 from smcbandit.smc.weights import effective_sample_size, normalise
 from smcbandit.wire.decisions import Importance
-from smcbandit.wire.priors import Mixture, pseudo_counts
+from smcbandit.wire.priors import ArmPrior, pseudo_counts
 from smcbandit.wire.spec import Link, Spec
 
 PARTICLES = 1000
@@ -94,11 +94,14 @@ class ParticleFilter(ABC):
                 rule._replace(column=rule.column - (rule.column > column)) for rule in self.rules
             ]
 
-    def add_arm(self, prior: Mixture | None) -> None:
+    def add_arm(self, prior: ArmPrior) -> None:
         self.cloud.add_arm(self.rng)
-        if prior:
+        if prior.mixture:
             _, num_arms, num_columns = self.cloud.effects.shape
-            average_visitor, counts = np.eye(1, num_columns), np.array([pseudo_counts(prior)])
+            average_visitor, counts = (
+                np.eye(1, num_columns),
+                np.array([pseudo_counts(prior.mixture)]),
+            )
             self.absorb(np.array([num_arms - 1]), average_visitor, counts)
 
     def remove_arm(self, arm: int) -> None:

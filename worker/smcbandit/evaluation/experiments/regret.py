@@ -10,6 +10,7 @@ from smcbandit.arrays import Floats, Ints
 from smcbandit.evaluation.jobs import Runner, Size
 from smcbandit.evaluation.plots import standard_error
 from smcbandit.evaluation.policies import Policy, PolicyMaker, Problem
+from smcbandit.serving.rows import Rows
 
 _POINTS = 200
 _NOTHING = np.zeros(0, np.int64)
@@ -36,10 +37,10 @@ def play(policy: Policy, world: World) -> Iterator[int]:
     for step, row in enumerate(world.rows):
         ts_ms = step * world.step_ms
         if world.step_ms:  # Algorithm 2 drifts, and then chooses
-            policy.learn(ts_ms, _NOTHING, world.rows[:0], np.zeros((0, 2)))
+            policy.learn(ts_ms, _NOTHING, Rows.blank(0), np.zeros((0, 2)))
         arm = policy.choose(row)
         clicked = world.luck[step] < world.rates[step, arm]
-        policy.learn(ts_ms, np.array([arm]), row[None], np.array([[1.0, clicked]]))
+        policy.learn(ts_ms, np.array([arm]), Rows.of_dense(row[None]), np.array([[1.0, clicked]]))
         yield arm
 
 

@@ -14,6 +14,7 @@ from smcbandit.evaluation.plots import panels
 from smcbandit.evaluation.policies import Policy, PolicyMaker, Problem
 from smcbandit.evaluation.probit_regression import PRIOR_VARIANCE
 from smcbandit.evaluation.report import Report
+from smcbandit.serving.rows import Rows
 
 SAMPLES = 1000
 
@@ -31,9 +32,10 @@ class RepeatedMcmc(Policy):
     def choose(self, row: Floats) -> int:
         return int((self.samples[:, self._rng.integers(SAMPLES)] @ row).argmax())
 
-    def learn(self, ts_ms: int, arms: Ints, rows: Floats, counts: Floats) -> None:
+    def learn(self, ts_ms: int, arms: Ints, rows: Rows, counts: Floats) -> None:
+        dense = rows.dense(self._num_columns)
         for arm in set(arms.tolist()):
-            seen = self._rows[arm] = np.vstack([self._rows[arm], rows[arms == arm]])
+            seen = self._rows[arm] = np.vstack([self._rows[arm], dense[arms == arm]])
             self._clicked[arm] = np.append(self._clicked[arm], counts[arms == arm, 1] > 0)
             covariance = np.linalg.inv(seen.T @ seen + np.eye(seen.shape[1]) / PRIOR_VARIANCE)
             root = np.linalg.cholesky(covariance)

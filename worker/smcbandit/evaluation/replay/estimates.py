@@ -1,17 +1,26 @@
-"""A policy's CTR from its rows' weights, with the error that comes from the log being a sample.
+"""What a policy would have earned on a log, beside what the log did: "Estimates" in docs/replay.md.
 
 A row's weight depends only on earlier rows, so the errors form a martingale, and the usual
 variance holds even though the policy learns.
 """
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from smcbandit.arrays import Floats
 
-Z_95 = float(ndtri(0.975))
+Verdict = Literal["better", "worse", "cannot tell", "too few clicks", "not supported"]
+
+# Each row's terms: its reward, its doubly robust and its weighted reward, and its weight.
+LOGGED, ROBUST, WEIGHTED, WEIGHT = range(4)
+BLOCKS = 40  # runs of rows, whose totals show how much clicks clump
+LEAST_CLICKS = 30  # effective ones: with fewer, the intervals are not to be trusted
+_FREEDOM = 2 * BLOCKS // 3  # of a variance from successive differences
+_MOST_MISSING, _MISSING_SDS = 0.05, 4.0
 
 
 class Interval(NamedTuple):
@@ -20,41 +29,84 @@ class Interval(NamedTuple):
     high: float
 
 
-def effective_rows(weights: Floats) -> float:
-    """Kish's effective sample size."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+def terms_of(rewards: Floats, weights: Floats, forecasts: Floats, expected: Floats) -> Floats:
+    """(rows, 4). `forecasts` are of the logged arms' rewards, and `expected` of the policy's."""
+    robust = expected + weights * (rewards - forecasts)
+    return np.column_stack([rewards, robust, weights * rewards, weights])
 
 
-def self_normalised(weights: Floats, clicks: Floats) -> Interval:
-    """With Wilson's interval, which stays sound when clicks are few."""
-    if not weights.any():
-        return Interval(0.0, 0.0, 1.0)
-    value, errors = _linearise(weights, clicks)
-    size = effective_rows(weights)
-    if variance := float(errors @ errors):
-        size = min(size, value * (1 - value) / variance)
-    centre = (value + Z_95**2 / (2 * size)) / (1 + Z_95**2 / size)
-    reach = Z_95 * (value * (1 - value) * size + Z_95**2 / 4) ** 0.5 / (size + Z_95**2)
-    return Interval(value, max(centre - reach, 0.0), min(centre + reach, 1.0))
+@dataclass
+class Evidence:
+    """Sums over rows, so that campaigns add up."""
 
+    rows: float
+    totals: Floats  # (4,)
+    # (kinds, 4, 4). Each kind of estimate is too small on some logs, so the widest interval counts.
+    covariances: Floats
+    squared_weights: float
+    effective_clicks: float  # by the log's own rate, so that a policy's luck cannot raise it
+    learned: float  # the rows that the policy learned from
 
-def inverse_propensity(weights: Floats, clicks: Floats) -> Interval:
-    terms = weights * clicks
-    value, reach = float(terms.mean()), Z_95 * float(terms.std()) / len(terms) ** 0.5
-    return Interval(value, max(value - reach, 0.0), value + reach)
+    @classmethod
+    def of_rows(cls, count: int, products: Floats, blocks: Floats, learned: float) -> Self:
+        """`products` sums each row's outer product of terms. `blocks` is (BLOCKS, 4)."""
+        totals, steps = blocks.sum(axis=0), np.diff(blocks, axis=0)
+        by_row = products - np.outer(totals, totals) / count
+        by_block = steps.T @ steps * BLOCKS / (2 * (BLOCKS - 1))
+        # As if every row's reward varied alike: a few heavy rows may happen to have no click.
+        weight, squares = totals[WEIGHT], products[WEIGHT, WEIGHT]
+        pooled = np.zeros((4, 4))
+        pooled[:WEIGHT, :WEIGHT] = squares
+        pooled[LOGGED, :WEIGHT] = pooled[:WEIGHT, LOGGED] = count, weight, weight
+        pooled *= by_row[LOGGED, LOGGED] / count
+        clicks = totals[LOGGED] ** 2 / products[LOGGED, LOGGED] if totals[LOGGED] else 0.0
+        share = weight**2 / squares / count if squares else 0.0
+        covariances = np.array([by_row, by_block, pooled])
+        return cls(count, totals, covariances, squares, share * clicks, learned)
 
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(*(own + vars(other)[name] for name, own in vars(self).items()))
 
-def difference(weights: Floats, other: Floats, clicks: Floats, z: float = Z_95) -> Interval:
-    """One policy's CTR less another's. They share the log's rows, so the errors are paired."""
-    if not weights.any():
-        return Interval(0.0, -1.0, 1.0)
-    (value, errors), (base, base_errors) = _linearise(weights, clicks), _linearise(other, clicks)
-    reach = z * float(np.linalg.norm(errors - base_errors))
-    return Interval(value - base, value - base - reach, value - base + reach)
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        return self.totals[WEIGHT] ** 2 / self.squared_weights if self.squared_weights else 0.0
 
+    @property
+    def coverage(self) -> float:
+        """The share of the policy's choices that the log has rows for. It should be near 1."""
+        return float(self.totals[WEIGHT] / self.rows)
 
-def _linearise(weights: Floats, clicks: Floats) -> tuple[float, Floats]:
-    """The weighted mean, and each row's part in its error."""
-    shares = weights / float(weights.sum())
-    value = min(float(shares @ clicks), 1.0)
-    return value, shares * (clicks - value)
+    def mean(self, term: int) -> float:
+        return float(self.totals[term] / self.rows)
+
+    def self_normalised(self) -> Interval:
+        return self._ratio(WEIGHTED, WEIGHT, tail=0.025)
+
+    def gain(self, tail: float = 0.025) -> Interval:
+        """Over the log, as a share of what it earned. An arm that was not always eligible can raise
+        the robust estimate, but only lowers the weighted one. So that bounds the gain too."""
+        robust, weighted = (self._ratio(term, LOGGED, tail) for term in (ROBUST, WEIGHTED))
+        return Interval(robust.value - 1, min(robust.low, weighted.low) - 1, robust.high - 1)
+
+    def verdict(self, comparisons: int = 1) -> Verdict:
+        """Of several comparisons, one would pass at a plain 95% by chance."""
+        if self.effective_clicks < LEAST_CLICKS:
+            return "too few clicks"
+        doubt = _MISSING_SDS * math.sqrt(max(self.covariances[:, WEIGHT, WEIGHT].max(), 0.0))
+        if abs(self.coverage - 1) > max(_MOST_MISSING, doubt / self.rows):
+            return "not supported"
+        _, low, high = self.gain(0.025 / comparisons)
+        return "better" if low > 0 else "worse" if high < 0 else "cannot tell"
+
+    def _ratio(self, over: int, under: int, tail: float) -> Interval:
+        """Fieller's interval: each ratio that leaves a difference within chance."""
+        top, bottom = self.totals[over], self.totals[under]
+        reach = stdtrit(_FREEDOM, tail) ** 2 * self.covariances
+        square = bottom**2 - reach[:, under, under]
+        if square.min() <= 0:
+            return Interval(float(top / bottom) if bottom else math.nan, 0.0, math.inf)
+        centre = (top * bottom - reach[:, over, under]) / square
+        half = np.sqrt(np.maximum(centre**2 - (top**2 - reach[:, over, over]) / square, 0.0))
+        low, high = max((centre - half).min(), 0.0), (centre + half).max()
+        return Interval(float(top / bottom), float(low), float(high))

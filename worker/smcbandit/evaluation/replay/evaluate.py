@@ -1,116 +1,209 @@
-"""Evaluates several policies on one log: the paper's Table 1, with intervals."""
+"""Evaluates policies on each campaign apart, and on all together."""
 
-import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from operator import add
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import ttest_ind
 
-from smcbandit.arrays import Floats
+from smcbandit.bandit.adaptive.model import AdaptiveModel
 from smcbandit.evaluation.jobs import Runner
-from smcbandit.evaluation.policies import BASELINES, PolicyMaker, from_spec
-from smcbandit.evaluation.replay import estimates
-from smcbandit.evaluation.replay.estimates import Interval
-from smcbandit.evaluation.replay.log import Log
-from smcbandit.evaluation.replay.uniformity import why_not_uniform
-from smcbandit.evaluation.replay.walk import Method, Walk, propensities_of, walk
+from smcbandit.evaluation.past_tests import PastTest
+from smcbandit.evaluation.policies import BASELINES, from_spec
+from smcbandit.evaluation.replay import totals
+from smcbandit.evaluation.replay.estimates import Evidence
+from smcbandit.evaluation.replay.log import Log, NotSupportedError
+from smcbandit.evaluation.replay.serving import Serving
+from smcbandit.evaluation.replay.walk import Entrant, Method, Plan, Walk, walk
+from smcbandit.tables.workspace import Progress, unseen
+from smcbandit.wire.strict import listing
 
-POLICIES: dict[str, PolicyMaker] = BASELINES | {
-    "static": from_spec(model="static", link="probit", floor=0),
-    "dynamic": from_spec(model="dynamic", link="probit", floor=0),
-    "adaptive": from_spec(),
+T = TypeVar("T")
+
+DEFAULT = "adaptive"
+POLICIES = {name: Entrant(make) for name, make in BASELINES.items()} | {
+    "static": Entrant(from_spec(model="static", link="probit", floor=0)),
+    "dynamic": Entrant(from_spec(model="dynamic", link="probit", floor=0)),
+    DEFAULT: Entrant(from_spec(), AdaptiveModel.most_levels),
 }
-LEAST_CLICKS = 30  # effective ones: with fewer, the intervals of differences are not to be trusted
+MOST_UPDATES, FEWEST_UPDATES = 500, 20  # in one campaign
+_ALL_UPDATES = 20_000  # shared among the campaigns, by their rows
+_FEWEST_ROWS = 20  # in a batch
+_MOST_RUNS, _SPARE_UPDATES, _SPARE_ROWS = 5, 2500, 2_000_000  # more runs, while they are cheap
+_TEST_RUNS = 100  # shared among the tests
+
+
+class Request(NamedTuple):
+    policies: Mapping[str, Entrant]  # the last is the one to lead with
+    runner: Runner
+    method: Method | None = "dr"  # None is the paper's, as far as each log allows
+    batch: int | None = None
+    runs: int | None = None
+    seed: int = 1
+    paper: bool = False
 
 
 @dataclass
-class Result:
-    ctr: Interval
-    ips: Interval | None
-    gain: Interval  # over random, in CTR
-    effective_rows: float
-    verdict: str
-    ctr_by_run: list[float]
-    t_test_p: float | None
-    shares: Floats  # (bins, arms)
+class CampaignResult:
+    name: str
+    arm_names: list[str]
+    impressions: int
+    clicks: int
+    evidence: dict[str, Evidence]  # by policy
+    walks: dict[str, Walk] = field(default_factory=dict)  # of a log; totals have none
+    serving: Serving | None = None
+    plan: Plan | None = None
 
 
-def choose_method(log: Log, asked: Method | None) -> Method:
-    objection = why_not_uniform(log)
-    if asked == "ips" and log.propensities is None:
-        raise ValueError("IPS needs each row's propensity; name the column with --propensity")
-    if objection is None or asked == "ips":
-        return asked or "uniform"
-    stated = log.propensities
-    if asked is None and stated is not None and np.ptp(stated) > 0:
-        return "ips"
+@dataclass
+class Evaluation:
+    campaigns: list[CampaignResult]
+    left_out: dict[str, str]  # with the reason
+    runs: int
+
+    @property
+    def lead(self) -> str:
+        return list(self.campaigns[0].evidence)[-1]
+
+    def combined(self) -> dict[str, Evidence]:
+        names = self.campaigns[0].evidence
+        return {k: reduce(add, (own.evidence[k] for own in self.campaigns)) for k in names}
+
+
+def evaluate_logs(logs: Sequence[Log], request: Request, show: Progress = unseen) -> Evaluation:
+    """Raises ValueError if no campaign supports a verdict."""
+    num_rows, left_out = sum(map(len, logs)), dict[str, str]()
+    batches = [request.batch or _usual_batch(len(log), num_rows) for log in logs]
+    updates = sum(len(log) / batch for log, batch in zip(logs, batches, strict=True))
+    spare = min(_SPARE_UPDATES / updates, _SPARE_ROWS / num_rows, _MOST_RUNS)
+    runs, prepared = request.runs or max(int(spare), 1), []
+    for number, (log, batch) in enumerate(zip(logs, batches, strict=True)):
+        show("Surveying", number / len(logs))
+        try:
+            serving = Serving(log)
+            prepared.append(
+                (log, serving, Plan(_method(serving, request.method), batch, range(runs)))
+            )
+        except NotSupportedError as why:
+            left_out[log.name] = str(why)
+
+    jobs = [
+        partial(
+            walk, log, serving, entrant, plan._replace(seeds=_seeds(request, log.name, k, runs))
+        )
+        for log, serving, plan in prepared
+        for k, entrant in request.policies.items()
+    ]
+    if len(jobs) == 1:  # it runs in this process, so it can show its own progress
+        jobs = [partial(jobs[0], show=partial(show, "Replaying"))]
+    walks, campaigns = _results(jobs, request.runner, show), []
+    for log, serving, plan in prepared:
+        own = {name: next(walks) for name in request.policies}
+        evidence = {name: each.evidence for name, each in own.items()}
+        facts = log.name, log.arm_names, len(log), serving.clicks
+        result = CampaignResult(*facts, evidence, own, serving, plan)
+        if list(evidence.values())[-1].verdict() == "not supported":
+            left_out[log.name] = _why_not_covered([result])
+        else:
+            campaigns.append(result)
+    evaluation = _checked(Evaluation(campaigns, left_out, runs))
+    if evaluation.combined()[evaluation.lead].verdict() == "not supported":
+        raise ValueError(f"the log cannot support a verdict: {_why_not_covered(campaigns)}")
+    return evaluation
+
+
+def evaluate_tests(
+    tests: Sequence[PastTest],
+    dispersion: totals.Dispersion,
+    request: Request,
+    show: Progress = unseen,
+) -> Evaluation:
+    """Raises ValueError if no test supports a verdict."""
+    left_out = {}
+    for test in tests:
+        try:
+            totals.check_even(test)
+        except NotSupportedError as why:
+            left_out[test.name] = str(why)
+    even = [test for test in tests if test.name not in left_out]
+    runs = request.runs or math.ceil(_TEST_RUNS / len(tests))
+    jobs = [
+        partial(totals.replay_test, test, own.make, dispersion, _seeds(request, test.name, k, runs))
+        for test in even
+        for k, own in request.policies.items()
+    ]
+    found = _results(jobs, request.runner, show)
+    campaigns = [
+        CampaignResult(
+            test.name,
+            [arm.name for arm in test.arms],
+            sum(arm.impressions for arm in test.arms),
+            sum(arm.clicks for arm in test.arms),
+            {name: next(found) for name in request.policies},
+        )
+        for test in even
+    ]
+    campaigns.sort(key=lambda each: -each.impressions)
+    return _checked(Evaluation(campaigns, left_out, runs))
+
+
+def _usual_batch(own_rows: int, all_rows: int) -> int:
+    updates = min(max(_ALL_UPDATES * own_rows / all_rows, FEWEST_UPDATES), MOST_UPDATES)
+    return max(math.ceil(own_rows / updates), _FEWEST_ROWS)
+
+
+def _method(serving: Serving, asked: Method | None) -> Method:
+    if asked == "ips" and not serving.is_stated:
+        raise NotSupportedError(
+            "IPS needs each row's propensity; name the column with --propensity"
+        )
+    if asked == "uniform" and not serving.is_uniform:
+        raise NotSupportedError("it was not served uniformly, by its propensities; drop --method")
+    return asked or ("uniform" if serving.is_uniform else "ips")
+
+
+def _seeds(request: Request, campaign: str, policy: str, runs: int) -> list[int]:
+    """With the same seeds, policies would keep the same rows, and so share their luck."""
+    entropy = [request.seed, crc32(campaign.encode()), crc32(policy.encode())]
+    seeds: list[int] = np.random.default_rng(entropy).integers(2**62, size=runs).tolist()
+    return seeds
+
+
+def _results(jobs: Sequence[Callable[[], T]], runner: Runner, show: Progress) -> Iterator[T]:
+    show("Replaying", 0.0)
+    for done, result in enumerate(runner(jobs), start=1):
+        show("Replaying", done / len(jobs))
+        yield result
+
+
+def _checked(evaluation: Evaluation) -> Evaluation:
+    if evaluation.campaigns:
+        return evaluation
+    (name, why), count = next(iter(evaluation.left_out.items())), len(evaluation.left_out)
+    if count > 1:
+        raise ValueError(f"none of the {count:,} campaigns supports a verdict. In {name!r}, {why}")
     raise ValueError(
-        f"the log was not served uniformly: {objection}. Replaying it as if it were would be "
-        "biased; give each row's true propensity with --propensity, and use --method ips"
+        f"{f'campaign {name!r}' if name else 'the log'} cannot support a verdict: {why}"
     )
 
 
-def evaluate(
-    log: Log,
-    policies: Mapping[str, PolicyMaker],
-    method: Method,
-    batch: int,
-    seeds: list[int],
-    runner: Runner,
-) -> dict[str, Result]:
-    """`policies` must begin with "random"."""
-    # With the same seeds, policies would keep the same rows, and one piece of luck would move all.
-    jobs = [
-        partial(walk, log, make, method, batch, seed ^ crc32(name.encode()))
-        for name, make in policies.items()
-        for seed in seeds
-    ]
-    walks = runner(jobs)
-    # Random needs no runs for its own weights, and without their noise it is a sharper baseline.
-    even = 1 / (len(log.arm_names) * propensities_of(log))
-    # Several policies are tried, so one would beat random by chance at a plain 95%.
-    z = float(ndtri(1 - 0.025 / max(len(policies) - 1, 1)))
-    results: dict[str, Result] = {}
-    for name in policies:
-        (weights, shares), by_run = _average(islice(walks, len(seeds)), log.clicks)
-        weights = even if name == "random" else weights
-        compared = name != "random" and method == "uniform"
-        results[name] = Result(
-            ctr=estimates.self_normalised(weights, log.clicks),
-            ips=estimates.inverse_propensity(weights, log.clicks) if method == "ips" else None,
-            gain=estimates.difference(weights, even, log.clicks),
-            effective_rows=estimates.effective_rows(weights),
-            verdict="baseline" if name == "random" else _verdict(weights, even, log.clicks, z),
-            ctr_by_run=by_run,
-            t_test_p=_t_test(by_run, results["random"].ctr_by_run) if compared else None,
-            shares=shares,
-        )
-    return results
-
-
-def _average(walks: Iterator[Walk], clicks: Floats) -> tuple[Walk, list[float]]:
-    total, by_run = Walk(np.zeros(1), np.zeros(1)), []
-    for each in walks:
-        total = Walk(total.weights + each.weights, total.shares + each.shares)
-        by_run.append(estimates.self_normalised(each.weights, clicks).value)
-    return Walk(total.weights / len(by_run), total.shares / len(by_run)), by_run
-
-
-def _verdict(weights: Floats, even: Floats, clicks: Floats, z: float) -> str:
-    # By the log's own CTR, so that a policy cannot pass this by its luck.
-    rows = min(estimates.effective_rows(weights), estimates.effective_rows(even))
-    if rows * clicks.mean() < LEAST_CLICKS:
-        return "too few clicks"
-    gain = estimates.difference(weights, even, clicks, z)
-    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "cannot tell"
-
-
-def _t_test(runs: list[float], baseline: list[float]) -> float | None:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # runs may all agree
-        p_value = float(ttest_ind(runs, baseline).pvalue)
-    return None if np.isnan(p_value) else p_value
+def _why_not_covered(campaigns: Sequence[CampaignResult]) -> str:
+    """Names the arms whose rows are furthest from what the policy's choices need."""
+    walks = [list(each.walks.values())[-1] for each in campaigns]
+    coverage = reduce(add, (each.evidence for each in walks)).coverage
+    gaps: dict[str, float] = {}
+    for campaign, (_, course, _) in zip(campaigns, walks, strict=True):
+        own = (course.covered - course.chosen).sum(axis=0) * np.sign(coverage - 1)
+        for name, gap in zip(campaign.arm_names, own.tolist(), strict=True):
+            gaps[name] = gaps.get(name, 0.0) + gap
+    arms = listing([name for name, gap in gaps.items() if gap >= max(gaps.values()) / 2])
+    if coverage > 1:
+        return f"it shows {arms} more often than its propensities say, so they are wrong"
+    return (
+        f"it has no rows for {1 - coverage:.0%} of the policy's choices, because some visits had "
+        f"next to no chance of {arms}. Name a column that lists each visit's arms with --eligible"
+    )

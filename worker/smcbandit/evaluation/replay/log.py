@@ -1,115 +1,95 @@
-"""A user's log of impressions, in time order and encoded as the models take it."""
+"""One campaign's impressions, in time order. There may be more than fit in memory."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from smcbandit.arrays import Floats, Ints
-from smcbandit.evaluation import cells
-from smcbandit.evaluation.policies import Problem
-from smcbandit.evaluation.tabular import Column, Row, read_rows
-from smcbandit.serving.features import Encoder, Segment
-from smcbandit.serving.scale import Scale
 from smcbandit.wire.limits import Limits
-from smcbandit.wire.spec import Feature
 
-_UNTIMED_STEP_MS = 1000
-_LIMITS = Limits()
-_MOST_LEVELS = 64  # the baselines and the paper's models take every column of every row
+Records = NDArray[np.void]
+
+NO_LEVEL = -1
+MOST_ARMS = Limits().arms_per_campaign
+_MOST_ROWS, _MOST_CELLS = 250_000, 4_000_000  # at once; a cell is one row's chance of one arm
+
+
+class NotSupportedError(ValueError):
+    """A campaign's log cannot support a verdict. The others may."""
+
+
+def check_num_arms(count: int) -> None:
+    if count < 2:
+        raise NotSupportedError("it has only one arm, so there is no choice to evaluate")
+    if count > MOST_ARMS:
+        raise NotSupportedError(f"it has {count:,} arms, and the limit is {MOST_ARMS}")
+
+
+def record_type(num_arms: int, num_levels: int, num_numbers: int) -> np.dtype[Any]:
+    """`num_arms` is 0 for a log that does not say which were eligible."""
+    return np.dtype(
+        [
+            ("time_ms", np.int64),
+            ("arm", np.int32),
+            ("is_clicked", np.bool_),
+            ("reward", np.float64),
+            ("propensity", np.float64),  # NaN where it is not stated
+            ("eligible", np.uint8, (-(-num_arms // 8),)),  # a bit for each arm
+            ("levels", np.int32, (num_levels,)),
+            ("numbers", np.float64, (num_numbers,)),
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class StoredRecords:
+    """Part of a file, which is sliced as an array is. A memory map would count as memory used."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    start: int
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, part: slice) -> Records:
+        start, stop, _ = part.indices(self.count)
+        offset = (self.start + start) * self.dtype.itemsize
+        return np.fromfile(self.path, self.dtype, stop - start, offset=offset)
+
+
+class Delays(NamedTuple):
+    """How long after its impression a policy may learn of each."""
+
+    click_ms: int = 0
+    value_ms: int = 0
 
 
 @dataclass
 class Log:
+    name: str
     arm_names: list[str]
-    arms: Ints
-    clicks: Floats
-    times_ms: Ints
-    propensities: Floats | None
-    contexts: Ints  # each row's place in `segments`
-    segments: list[Segment]
-    features: dict[str, Feature]
-    timed: bool = True
+    records: Records | StoredRecords
+    levels: dict[str, int] = field(default_factory=dict)  # how many each feature has, busiest first
+    numerics: list[str] = field(default_factory=list)
+    has_values: bool = False  # or else a reward is a click
+    delays: Delays = Delays()  # noqa: RUF009
 
-    @property
-    def encoder(self) -> Encoder:
-        encoder = Encoder.of(self.features)
-        for name, numeric in encoder.numerics.items():
-            values = {float(v) for segment in self.segments for key, v in segment if key == name}
-            numeric.scale = Scale.of_sample(values) if len(values) > 1 else None
-        return encoder
+    def __len__(self) -> int:
+        return len(self.records)
 
-    @property
-    def problem(self) -> Problem:
-        return Problem(self.arm_names, self.features, Encoder.of(self.features).num_columns)
+    def pieces(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Records]]:
+        """Each with its first row's number."""
+        size = min(_MOST_ROWS, _MOST_CELLS // len(self.arm_names))
+        stop = len(self) if stop is None else min(stop, len(self))
+        for first in range(start, stop, size):
+            yield first, self.records[first : min(first + size, stop)]
 
-
-def read_log(
-    path: Path, columns: Mapping[str, Column], categorical: Sequence[str], numeric: Sequence[str]
-) -> Log:
-    """`columns` has the keys arm, click, time and propensity."""
-    wanted = dict(columns)
-    for flag, names in (("--feature", categorical), ("--numeric", numeric)):
-        wanted |= {f"feature {name}": Column(flag, [name, f"context.{name}"]) for name in names}
-    reader = _Reader(categorical, numeric)
-    table = np.array([reader.numbers_of(row) for row in read_rows(path, wanted)])
-    if len(reader.arms) < 2:
-        raise ValueError(f"{path} has only one arm, so there is no choice to evaluate")
-    timed = not np.isnan(table[0, 0])
-    if not timed:
-        table[:, 0] = _UNTIMED_STEP_MS * np.arange(len(table))
-    times, arms, clicks, propensities, contexts = table[table[:, 0].argsort(kind="stable")].T
-    arm_names = sorted(reader.arms)
-    levels: dict[str, Feature] = {k: [*sorted(v.values())] for k, v in reader.levels.items()}
-    return Log(
-        arm_names=arm_names,
-        arms=np.array([arm_names.index(name) for name in reader.arms])[arms.astype(np.int64)],
-        clicks=clicks,
-        times_ms=times.astype(np.int64),
-        propensities=None if np.isnan(propensities[0]) else propensities,
-        contexts=contexts.astype(np.int64),
-        segments=list(reader.segments),
-        features=levels | dict.fromkeys(numeric, "numeric"),
-        timed=timed,
-    )
-
-
-class _Reader:
-    """Numbers the arms and contexts as they come."""
-
-    def __init__(self, categorical: Sequence[str], numeric: Sequence[str]) -> None:
-        self.arms: dict[str, int] = {}
-        self.levels: dict[str, dict[str, str]] = {name: {} for name in categorical}
-        self.segments: dict[Segment, int] = {}
-        self._numeric = numeric
-
-    def numbers_of(self, row: Row) -> tuple[float, ...]:
-        """Time, arm, click, propensity and context. NaN stands for a column that the log lacks."""
-        arm = self.arms.setdefault(row.read("arm", cells.name), len(self.arms))
-        if arm >= _LIMITS.arms_per_campaign:
-            raise ValueError(f"{row.place}: more than {arm} arms, which is the limit")
-        values: list[tuple[str, str | float | None]] = [
-            *((name, self._level(row, name)) for name in self.levels),
-            *((name, row.read(f"feature {name}", cells.optional_number)) for name in self._numeric),
-        ]
-        segment = tuple((name, value) for name, value in values if value is not None)
-        return (
-            row.read("time", cells.timestamp_ms) if "time" in row.cells else np.nan,
-            arm,
-            row.read("click", cells.truth),
-            row.read("propensity", cells.probability) if "propensity" in row.cells else np.nan,
-            self.segments.setdefault(segment, len(self.segments)),
-        )
-
-    def _level(self, row: Row, name: str) -> str | None:
-        level, known = row.cells[f"feature {name}"], self.levels[name]
-        if level and (first := known.setdefault(level.casefold(), level)) != level:
-            raise ValueError(
-                f"{row.place}: is {name} {level!r} the same as {first!r}? Spell it one way"
-            )
-        if len(known) > _MOST_LEVELS:
-            raise ValueError(
-                f"{row.place}: {name} has more than {_MOST_LEVELS} levels, which is the limit"
-            )
-        return level or None
+    def sample(self) -> Records:
+        """From all through it."""
+        step = max(len(self) // 16, 1024)
+        return np.concatenate([self.records[n : n + 1024] for n in range(0, len(self), step)])

@@ -1,113 +1,189 @@
-"""A replay's results as a report: the paper's Table 1 and Figure 7."""
+"""A replay's results as a report, which leads with the gain over the log."""
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from smcbandit.evaluation.plots import panels
-from smcbandit.evaluation.replay.estimates import Interval
-from smcbandit.evaluation.replay.evaluate import LEAST_CLICKS, Result
-from smcbandit.evaluation.replay.log import Log
-from smcbandit.evaluation.replay.walk import Method, bins_of
+from smcbandit.evaluation.replay import paper
+from smcbandit.evaluation.replay.estimates import LEAST_CLICKS, LOGGED, ROBUST, WEIGHTED, Evidence
+from smcbandit.evaluation.replay.evaluate import CampaignResult, Evaluation
+from smcbandit.evaluation.replay.figure import plot_campaign
+from smcbandit.evaluation.replay.totals import BATCHES, Dispersion
+from smcbandit.evaluation.replay.units import CTR, Measure, counted, gain_cells
 from smcbandit.evaluation.report import Report
+from smcbandit.wire.strict import listing
 
-_ARMS_PLOTTED = 6
 _METHODS = {
-    "uniform": "The log was served uniformly, so this is Algorithm 3: a policy keeps, and learns "
-    "from, only the rows where it picks the logged arm.",
-    "ips": "Rows are weighted by their propensities, and CTR is the self-normalised estimate. A "
-    "policy learns from every earlier row, so this measures how it uses this log's exploration.",
+    "dr": "The estimate is doubly robust. A policy learns only from rows that it would have shown "
+    "itself.",
+    "uniform": "This is Algorithm 3: a policy keeps, and learns from, only the rows where it picks "
+    "the logged arm.",
+    "ips": "Rows are weighted by their propensities. A policy learns from every earlier row, so "
+    "it has the log's exploration for nothing, and may seem better than it would be.",
 }
+_STARVED = 0.8  # of the rows, that a policy could learn from
+_REASONS_SHOWN = 5
 
 
-def present(name: str, log: Log, results: dict[str, Result], method: Method, batch: int) -> Report:
-    runs, clicks = len(results["random"].ctr_by_run), int(log.clicks.sum())
-    plotted = "dynamic" if "dynamic" in results else list(results)[-1]
-    return Report(
-        f"Replay of {name}",
-        f"{len(log.arms):,} rows, {clicks:,} clicks and {len(log.arm_names)} arms. "
-        f"{_METHODS[method]} Each policy ran {runs} times, learning after every {batch:,} rows.",
-        _table(results, method),
-        {
-            "rows": len(log.arms),
-            "clicks": clicks,
-            "arms": log.arm_names,
-            "estimator": method,
-            "policies": {key: _plain(result) for key, result in results.items()},
-        },
-        {"replay": _figure(log, plotted, results[plotted])},
-        _notes(log, results, method),
+def present(
+    name: str,
+    evaluation: Evaluation,
+    measure: Measure,
+    notes: Sequence[str],
+    with_paper: bool = False,
+) -> Report:
+    """Of a log with a row for each impression."""
+    busiest, lead = evaluation.campaigns[0], evaluation.lead
+    methods = sorted({each.plan.method for each in evaluation.campaigns if each.plan})
+    how = " ".join(_METHODS[each] for each in methods)
+    how += f" It ran {counted(evaluation.runs, 'time')}"
+    if len(evaluation.campaigns) == 1 and busiest.plan:
+        how += f", learning after every {counted(busiest.plan.batch, 'row')}"
+    report = _report(name, evaluation, measure, f"{how}.", [*_log_notes(evaluation), *notes])
+    report.results["estimator"] = " and ".join(methods)
+    report.figures["replay"] = plot_campaign(busiest, lead, measure.name)
+    if with_paper:
+        is_uniform = methods == ["uniform"]
+        report.more_tables.insert(0, paper.paper_table(evaluation, measure, is_uniform))
+        report.notes += [paper.NOTE] * is_uniform
+        report.results["runs"] = {
+            key: {
+                "ctr_by_run": paper.rates_by_run(evaluation, key),
+                "t_test_p": paper.t_test(evaluation, key),
+            }
+            for key in busiest.walks
+        }
+    return report
+
+
+def present_totals(
+    name: str, evaluation: Evaluation, dispersion: Dispersion, notes: Sequence[str]
+) -> Report:
+    how = (
+        f"Each test is replayed in {BATCHES} batches, with as many impressions as its smallest arm "
+        "had. A longer test would gain more."
     )
+    report = _report(name, evaluation, CTR, how, [dispersion_note(dispersion), *notes])
+    report.results |= {"estimator": "totals", "dispersion": dispersion._asdict()}
+    return report
 
 
-def _plain(result: Result) -> dict[str, object]:
-    return {k: v._asdict() if isinstance(v, Interval) else v for k, v in vars(result).items()}
-
-
-def _table(results: dict[str, Result], method: Method) -> list[list[str]]:
-    last = "t-test p" if method == "uniform" else "plain IPS"
-    rows = [["policy", "CTR", "95% interval", "vs random", "effective rows", last, "verdict"]]
-    base = results["random"].ctr.value
-    for name, result in results.items():
-        value, low, high = result.ctr
-        extra = "" if result.t_test_p is None else f"{result.t_test_p:.2g}"
-        rows.append(
-            [
-                name,
-                f"{value:.2%}" if result.effective_rows else "",
-                f"{100 * low:.2f}-{high:.2%}",
-                f"{result.gain.value / base:+.1%}" if base and name != "random" else "",
-                f"{result.effective_rows:,.0f}",
-                f"{result.ips.value:.2%}" if result.ips else extra,
-                result.verdict,
-            ]
+def dispersion_note(dispersion: Dispersion) -> str:
+    estimate, most, twins = dispersion
+    if estimate != most:
+        return (
+            "Totals do not show whether clicks come in clumps, which make equal arms look "
+            f"different. The estimate assumes none, and the interval's lower end clumps of "
+            f"{most:g}. If you know, give --dispersion."
         )
+    source = f", by {twins:,} groups of identical arms" if twins else ""
+    return f"Clicks are taken to vary {most:.2g} times as much as independent ones{source}."
+
+
+def _report(
+    name: str, evaluation: Evaluation, measure: Measure, how: str, notes: list[str]
+) -> Report:
+    campaigns, combined = evaluation.campaigns, evaluation.combined()
+    rows, clicks = (
+        sum(each.impressions for each in campaigns),
+        sum(each.clicks for each in campaigns),
+    )
+    num_arms, is_one = sum(len(each.arm_names) for each in campaigns), len(campaigns) == 1
+    size = f"{counted(rows, 'impression')}, {counted(clicks, 'click')} and {num_arms:,} arms"
+    size += "" if is_one else f" in {len(campaigns):,} campaigns, each taken apart"
+    logged, comparisons = combined[evaluation.lead].mean(LOGGED), len(combined) * len(campaigns)
+
+    table = [["policy", measure.name, "gain", "95% interval", "verdict"]]
+    table.append(["as logged", measure.show(logged), "", "", ""])
+    for key, own in combined.items():
+        rate = measure.show(own.mean(ROBUST))
+        table.append([key, rate, *gain_cells(own.gain()), own.verdict(len(combined))])
+    results: dict[str, object] = {
+        "rows": rows,
+        "clicks": clicks,
+        "arms": campaigns[0].arm_names if is_one else None,
+        "as_logged": logged,
+        "policies": {key: _plain(own, len(combined)) for key, own in combined.items()},
+        "campaigns": {each.name: _plain_campaign(each, comparisons) for each in campaigns},
+        "left_out": evaluation.left_out,
+    }
+    more = [] if is_one else [_campaigns_table(evaluation, measure, comparisons)]
+    notes = [*_left_out(evaluation), *_verdict_notes(evaluation), *notes]
+    return Report(f"Replay of {name}", f"{size}. {how}", table, results, {}, notes, more)
+
+
+def _plain(evidence: Evidence, comparisons: int) -> dict[str, object]:
+    return {
+        "gain": evidence.gain()._asdict(),
+        "verdict": evidence.verdict(comparisons),
+        "dr": evidence.mean(ROBUST),
+        "ips": evidence.mean(WEIGHTED),
+        "ctr": evidence.self_normalised()._asdict(),
+        "effective_rows": evidence.effective_rows,
+        "coverage": evidence.coverage,
+    }
+
+
+def _plain_campaign(campaign: CampaignResult, comparisons: int) -> dict[str, object]:
+    return {
+        "rows": campaign.impressions,
+        "clicks": campaign.clicks,
+        "arms": campaign.arm_names,
+        "as_logged": next(iter(campaign.evidence.values())).mean(LOGGED),
+        "policies": {key: _plain(own, comparisons) for key, own in campaign.evidence.items()},
+    }
+
+
+def _campaigns_table(evaluation: Evaluation, measure: Measure, comparisons: int) -> list[list[str]]:
+    lead = evaluation.lead
+    rows = [["campaign", "impressions", "as logged", lead, "gain", "95% interval", "verdict"]]
+    for campaign in evaluation.campaigns:
+        own = campaign.evidence[lead]
+        rates = (measure.show(own.mean(term)) for term in (LOGGED, ROBUST))
+        cells = [*rates, *gain_cells(own.gain()), own.verdict(comparisons)]
+        rows.append([campaign.name, f"{campaign.impressions:,}", *cells])
     return rows
 
 
-def _notes(log: Log, results: dict[str, Result], method: Method) -> list[str]:
-    verdicts, notes = {result.verdict for result in results.values()}, []
-    if verdicts.isdisjoint({"better", "worse"}):
-        notes.append("There are too few clicks to tell any of these policies from random.")
-    notes.append(
-        "The intervals are for the log's sampling error. A verdict also allows for the number of "
-        f"policies tried, and needs {LEAST_CLICKS} clicks among the effective rows."
-    )
-    if method == "uniform":
-        notes.append(
-            "The t-test is the paper's. It measures only a policy's own randomness on this one "
-            "log, so more runs make it smaller without adding evidence."
+def _left_out(evaluation: Evaluation) -> Iterator[str]:
+    reasons = list(evaluation.left_out.items())
+    for name, why in reasons[:_REASONS_SHOWN]:
+        yield f"Campaign {name!r} is left out, because {why}."
+    if more := len(reasons[_REASONS_SHOWN:]):
+        yield f"{more:,} more are left out, and the JSON file says why."
+
+
+def _verdict_notes(evaluation: Evaluation) -> Iterator[str]:
+    combined = evaluation.combined()
+    verdicts = Counter(own.verdict(len(combined)) for own in combined.values())
+    if verdicts["too few clicks"] == len(combined):
+        yield (
+            "There are too few clicks to tell: a verdict needs the rows that match a policy's "
+            f"choices to hold about {LEAST_CLICKS}."
         )
-    if not log.timed:
-        notes.append("The log has no time column, so rows were taken to be a second apart.")
-    return notes
+    if len(combined) * len(evaluation.campaigns) > 1:
+        yield "A verdict allows for the others in its table, so it takes more than its interval."
+    lead = combined[evaluation.lead]
+    if (share := lead.learned / lead.rows) < _STARVED and lead.verdict() in (
+        "worse",
+        "cannot tell",
+    ):
+        yield (
+            f"The policy could learn from only {share:.0%} of the impressions that it would have "
+            "had, since the log showed other arms. If the arms differ, that understates its gain."
+        )
 
 
-def _figure(log: Log, policy: str, result: Result) -> Figure:
-    bins, shares = bins_of(log), result.shares
-    shown, clicks = np.zeros_like(shares), np.zeros_like(shares)
-    np.add.at(shown, (bins, log.arms), 1)
-    np.add.at(clicks, (bins, log.arms), log.clicks)
-    rates = clicks / np.where(shown, shown, np.nan)
-    top, rest = np.split(np.argsort(-shares.sum(axis=0), kind="stable"), [_ARMS_PLOTTED])
-    labels = [_label(log.arm_names[arm]) for arm in top] + [f"{len(rest)} others"] * bool(len(rest))
-    layers = [*shares.T[top], shares.T[rest].sum(axis=0)][: len(labels)]
-    colours = [*(f"C{index}" for index in range(len(top))), "lightgrey"]
-    middles = (np.arange(len(shares)) + 0.5) * len(bins) / len(shares)
-
-    with panels("Click rates in the log, and what a policy made of them", rows=2) as (figure, both):
-        above, below = both
-        for arm, colour in zip(top, colours, strict=False):
-            above.plot(middles, rates[:, arm], color=colour, marker=".")
-        above.set(title=f"CTR, in bins of {len(bins) // len(shares):,} rows")
-        areas = below.stackplot(middles, layers, colors=colours)
-        below.set(title=f"Allocation by {_label(policy)}", xlabel="rows of the log", ylim=(0, 1))
-        figure.legend(areas[::-1], labels[::-1], title="arm", loc="outside right center")
-        for axes in both:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure
-
-
-def _label(name: str) -> str:
-    printable = "".join(each if each.isprintable() else "?" for each in name)
-    return printable if len(printable) <= 28 else printable[:27] + "…"
+def _log_notes(evaluation: Evaluation) -> Iterator[str]:
+    served = [(each, each.serving) for each in evaluation.campaigns if each.serving]
+    if not all(serving.is_stated for _, serving in served):
+        yield (
+            "With no propensities, arms are taken to have been shown at random, whoever the "
+            "visitor. Their shares fit that, but only named features were checked."
+        )
+    passing = [
+        each.arm_names[arm]
+        for each, own in served
+        for arm in own.lifetimes.changes(each.impressions)
+    ]
+    if passing:
+        yield f"A policy has an arm only while the log used it, which limits {listing(passing)}."

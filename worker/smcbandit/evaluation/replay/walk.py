@@ -1,67 +1,138 @@
-"""Walks one policy through a log, and gives each row the weight that it has for that policy."""
+"""Walks a policy through one campaign's log, weighing each row by its chance of showing that."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from smcbandit.arrays import Floats, Ints
+from smcbandit.arrays import Bools, Floats, Ints
 from smcbandit.evaluation.policies import PolicyMaker
-from smcbandit.evaluation.replay.log import Log
+from smcbandit.evaluation.replay.contexts import Contexts
+from smcbandit.evaluation.replay.estimates import BLOCKS, Evidence, terms_of
+from smcbandit.evaluation.replay.learner import Learner
+from smcbandit.evaluation.replay.log import Delays, Log, Records
+from smcbandit.evaluation.replay.serving import Serving
 
-Method = Literal["uniform", "ips"]
+Method = Literal["dr", "ips", "uniform"]
+
+_BURST_SHARE, _LONGEST_BURST_MS = 0.02, 3_600_000  # of a log's time, and at most
+_POOLED_CLICKS = 20.0  # what the campaign's rate is worth, in the forecast of an arm's reward
+
+
+class Entrant(NamedTuple):
+    make: PolicyMaker
+    most_levels: Callable[[int], int] = lambda num_arms: 64  # for those that take dense rows
+
+
+class Plan(NamedTuple):
+    method: Method
+    batch: int  # the policy acts on this many rows, and only then learns from them
+    seeds: Sequence[int]  # one for each run
+
+
+class Course(NamedTuple):
+    """Each is (periods, arms)."""
+
+    shown: Floats  # in the log
+    earned: Floats
+    chosen: Floats  # the impressions that the policy would have given
+    covered: Floats  # and the weight of the rows that stand for those
 
 
 class Walk(NamedTuple):
-    weights: Floats  # (rows,)
-    shares: Floats  # (bins, arms): the policy's mean allocation
+    evidence: Evidence  # of the runs' mean policy
+    course: Course
+    by_run: Floats  # (runs, 2): the weighted reward, and the weight
 
 
-def bins_of(log: Log) -> Ints:
-    """Each row's bin. They hold 1,000 rows, as in the paper, but number from 10 to 100."""
-    count = len(log.arms)
-    return np.arange(count) * min(max(count // 1000, 10), 100, count) // count
+def walk(
+    log: Log,
+    serving: Serving,
+    entrant: Entrant,
+    plan: Plan,
+    show: Callable[[float], None] = lambda done: None,
+) -> Walk:
+    walker = _Walker(log, serving, entrant, plan)
+    for first in range(0, len(log), plan.batch):
+        for start, records in log.pieces(first, first + plan.batch):
+            show(start / len(log))
+            walker.serve(start, records)
+        for learner in walker.learners:
+            learner.learn(int(records["time_ms"][-1]))
+    evidence = Evidence.of_rows(len(log), walker.products, walker.blocks, walker.learned)
+    return Walk(evidence, walker.course, walker.by_run)
 
 
-def walk(log: Log, make_policy: PolicyMaker, method: Method, batch: int, seed: int) -> Walk:
-    """The policy acts on `batch` rows, and only then learns from them.
+class _Walker:
+    def __init__(self, log: Log, serving: Serving, entrant: Entrant, plan: Plan) -> None:
+        self._log, self._serving, self._method = log, serving, plan.method
+        self._contexts = contexts = Contexts(log, entrant.most_levels(len(log.arm_names)))
+        self._rng = np.random.default_rng(plan.seeds)
+        delays = _outlasting_bursts(log) if plan.method == "dr" else log.delays
+        policies = (entrant.make(contexts.problem, seed) for seed in plan.seeds)
+        self.learners = [Learner(policy, delays, log.has_values) for policy in policies]
+        self.products, self.blocks = np.zeros((4, 4)), np.zeros((BLOCKS, 4))
+        self.course = Course(*np.zeros((4, BLOCKS, len(log.arm_names))))
+        self.by_run, self.learned = np.zeros((len(plan.seeds), 2)), 0.0
 
-    Under "uniform", which is Algorithm 3, it keeps the rows where it picks the logged arm, and
-    learns from those alone. Under "ips" it learns from every row.
-    """
-    rng, bins, encoder = np.random.default_rng(seed), bins_of(log), log.encoder
-    policy = make_policy(log.problem, int(rng.integers(2**62)))
-    weights, shares = np.zeros(len(bins)), np.zeros((bins[-1] + 1, len(log.arm_names)))
-    for start in range(0, len(bins), batch):
-        part = slice(start, start + batch)
-        arms = log.arms[part]
-        contexts, context_of = np.unique(log.contexts[part], return_inverse=True)
-        encoded = np.array([encoder.row(log.segments[context]) for context in contexts])
-        rows, row_of = np.unique(encoded, axis=0, return_inverse=True)
-        row_of = row_of.ravel()[context_of]
-        chances = policy.probabilities(rows)[row_of]
-        np.add.at(shares, bins[part], chances)
+    def serve(self, start: int, records: Records) -> None:
+        eligible, propensities = self._serving.visits(start, records)
+        codes, arms, rewards = self._contexts.codes(records), records["arm"], records["reward"]
+        firsts, kind_of = _kinds(codes, eligible)
+        contexts = self._contexts.rows(codes[firsts])
+        shares, weights = np.zeros((len(firsts), eligible.shape[1])), np.zeros(len(records))
+        for run, learner in enumerate(self.learners):
+            own = learner.policy.probabilities(contexts, eligible[firsts])
+            weighed, kept = self._weigh(own[kind_of, arms], propensities)
+            learner.add(records[kept], contexts, kind_of[kept])
+            self.by_run[run] += weighed @ rewards, weighed.sum()
+            self.learned += kept.sum() / len(self.learners)
+            shares += own / len(self.learners)
+            weights += weighed / len(self.learners)
 
-        logged = chances[np.arange(len(arms)), arms]
-        if method == "uniform":
-            kept = weights[part] = rng.random(len(arms)) < logged
-        else:
-            kept, weights[part] = np.full(len(arms), True), logged / propensities_of(log)[part]
-        cells, cell_of = np.unique(arms[kept] * len(rows) + row_of[kept], return_inverse=True)
-        counts = np.column_stack(
-            [np.bincount(cell_of), np.bincount(cell_of, log.clicks[part][kept])]
-        )
-        policy.learn(
-            int(log.times_ms[part][-1]),
-            cells // len(rows),
-            rows[cells % len(rows)],
-            counts.astype(np.float64),
-        )
-    return Walk(weights, shares / np.bincount(bins)[:, None])
+        forecasts = self._forecasts()
+        terms = terms_of(rewards, weights, forecasts[arms], (shares @ forecasts)[kind_of])
+        self.products += terms.T @ terms
+        blocks = (start + np.arange(len(records))) * BLOCKS // len(self._log)
+        for block in range(blocks[0], blocks[-1] + 1):
+            part = slice(*blocks.searchsorted([block, block + 1]))
+            self.blocks[block] += terms[part].sum(axis=0)
+            self.course.chosen[block] += np.bincount(kind_of[part], None, len(firsts)) @ shares
+            sums = self.course.shown, self.course.earned, self.course.covered
+            for total, each in zip(sums, (None, rewards[part], weights[part]), strict=True):
+                total[block] += np.bincount(arms[part], each, len(forecasts))
+
+    def _weigh(self, chances: Floats, propensities: Floats) -> tuple[Floats, Bools]:
+        """The rows' weights, and which of them the policy learns from."""
+        uniforms = self._rng.random(len(chances))
+        if self._method == "uniform":
+            return (kept := uniforms < chances) / propensities, kept
+        weights = chances / propensities
+        # It may not learn from rows that it would not have paid for by showing their arms.
+        return weights, (uniforms < weights) | (self._method == "ips")
+
+    def _forecasts(self) -> Floats:
+        """Each arm's reward, from the rows so far."""
+        shown, earned = self.course.shown.sum(axis=0), self.course.earned.sum(axis=0)
+        pooled = _POOLED_CLICKS * len(self._log) / max(self._serving.clicks, 1)
+        usual = self._serving.reward / len(self._log)
+        forecasts: Floats = (earned + pooled * usual) / (shown + pooled)
+        return forecasts
 
 
-def propensities_of(log: Log) -> Floats:
-    return (
-        np.full(len(log.arms), 1 / len(log.arm_names))
-        if log.propensities is None
-        else log.propensities
-    )
+def _outlasting_bursts(log: Log) -> Delays:
+    """A policy that learned at once could seem to gain by chasing one visitor's run of clicks."""
+    first_ms, last_ms = (int(log.records[n : n + 1]["time_ms"][0]) for n in (0, len(log) - 1))
+    least_ms = min(int(_BURST_SHARE * (last_ms - first_ms)), _LONGEST_BURST_MS)
+    return Delays(*(max(own, least_ms) for own in log.delays))
+
+
+def _kinds(codes: Ints, eligible: Bools) -> tuple[Ints, Ints]:
+    """The first of each kind of visitor, and each row's kind. They are told apart by a hash."""
+    is_same = not (eligible != eligible[0]).any()
+    parts = codes if is_same else np.hstack([codes, np.packbits(eligible, axis=1)])
+    if not parts.size:
+        return np.zeros(1, np.int64), np.zeros(len(codes), np.int64)
+    multipliers = np.random.default_rng(0).integers(2**63, size=parts.shape[1])
+    _, firsts, kind_of = np.unique(parts @ multipliers, return_index=True, return_inverse=True)
+    return firsts, kind_of

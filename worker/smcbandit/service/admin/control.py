@@ -14,7 +14,7 @@ from smcbandit.wire import strict
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.layers import Layer, covers, is_prefix
 from smcbandit.wire.spec import Controls, Spec
-from smcbandit.wire.spec_changes import reason_to_rebuild
+from smcbandit.wire.spec_changes import changes_to_comparison, reason_to_rebuild
 from smcbandit.wire.strict import listing
 
 
@@ -194,6 +194,6 @@ def _losses(old: Spec, new: Spec, decision: Decision) -> Iterator[str]:
         if name in old.arm_ids and name not in new.arm_ids and arm.state == "active":
             bare = ", with no text or payload," * any(decision.arms[name].content)
             yield f"{name!r} is no longer listed, but is served{bare} until it is paused or retired"
-    for key in ("holdout", "goal") if decision.lift else ():
-        if getattr(new, key) != getattr(old, key):
-            yield f"the lift is measured afresh, because `{key}` changes"
+    for key in changes_to_comparison(old, new) if decision.lift or decision.shadow else ():
+        what = "lift" if decision.lift else "gain"
+        yield f"the {what} is measured afresh, because `{key}` changes"

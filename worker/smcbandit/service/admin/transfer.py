@@ -1,17 +1,29 @@
 """Carries the campaigns of one set of topics, or one partition count, to another."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from smcbandit.checkpoint.format3 import Campaign, Snapshot
+from smcbandit.checkpoint.format3 import Campaign, EventTime, Snapshot
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.storage.origin import CheckpointError, Layout, difference
 from smcbandit.stream.task import PartitionTask
 from smcbandit.transport.partitioning import home_partition
-from smcbandit.wire.inputs import Offsets
+from smcbandit.wire.inputs import Input
 
 _ROUTED = "routed"
 _EXPORT = "offsets by partition"  # in the origin of an export, in place of a partition
+_HISTORY = "history through ms"  # and this in that of a dry run's models, which have no offsets
+
+
+def of_history(campaigns: dict[str, Campaign]) -> Snapshot:
+    records = (own for campaign in campaigns.values() for own in campaign.arms.records.values())
+    through_ms = max(own.last_seen_ms for own in records)
+    return Snapshot(origin={_HISTORY: str(through_ms)}, campaigns=campaigns)
+
+
+def history_end_ms(export: Snapshot) -> int | None:
+    """The time just after its last impression, if it is from a dry run."""
+    return int(export.origin[_HISTORY]) + 1 if _HISTORY in export.origin else None
 
 
 def gather(checkpoints: Mapping[int, Snapshot], settings: Settings) -> Snapshot:
@@ -62,14 +74,20 @@ def check_routing(export: Snapshot, layout: Layout, is_routed: bool) -> None:
 
 
 def scatter(
-    export: Snapshot, layout: Layout, starts_of: Callable[[int], Offsets]
+    export: Snapshot, layout: Layout, starts: Mapping[Input, Sequence[int]]
 ) -> Iterator[Snapshot]:
-    """By partition. A topic that is the same goes on where it was; the rest from `starts_of`."""
-    read, same = offsets_read(export), same_topics(export, layout.identity)
+    """By partition. A topic that is the same goes on where it was; the rest from `starts`.
+
+    The topics may still hold a history's events. Its ids are gone, so those are refused as late.
+    """
+    end_ms = history_end_ms(export) or 0
+    read = [] if end_ms else offsets_read(export)
+    same = same_topics(export, layout.identity) if read else {}
     homes = {name: home_partition(name, layout.num_partitions) for name in export.campaigns}
     for number in range(layout.num_partitions):
-        offsets = {str(source): offset for source, offset in starts_of(number).items()}
+        offsets = {str(source): own[number] for source, own in starts.items()}
         if number < len(read):
             offsets |= {source: offset for source, offset in read[number].items() if same[source]}
         own = {name: each for name, each in export.campaigns.items() if homes[name] == number}
-        yield Snapshot(origin=layout.origin(number), offsets=offsets, campaigns=own)
+        time = EventTime(horizon_ms=end_ms)
+        yield Snapshot(origin=layout.origin(number), offsets=offsets, time=time, campaigns=own)

@@ -1,8 +1,9 @@
 """An exported file as the records of its topic: one a line, alone or as `kcat -J` wraps it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -11,11 +12,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smcbandit.service.config.settings import EventTopic, Settings
+from smcbandit.tables.files import open_text
+from smcbandit.tables.records import as_json_lines, is_delimited
+from smcbandit.tables.workspace import Workspace
 from smcbandit.wire.inputs import Input
+from smcbandit.wire.mapping.fields import Fields
 from smcbandit.wire.records import PlainRecord
 from smcbandit.wire.rejections import Refusal
 
 _PEEKED_LINES, _PEEKED_BYTES = 1000, 2_000_000
+_SHOWN_EVERY = 10_000  # lines
 _KCAT_KEYS = {"topic", "partition", "offset", "payload"}
 _KCAT_GROWTH = 6  # it writes a control byte as \u0001
 
@@ -26,10 +32,13 @@ class Export(NamedTuple):
     has_times: bool
 
 
-def open_export(file: Path, source: Input, settings: Settings) -> Export:
+def open_export(space: Workspace, file: Path, source: Input, settings: Settings) -> Export:
     """Tools write JSON, whatever the topic's format. Only kcat can keep the topic's own bytes."""
-    lines = _lines(file, _KCAT_GROWTH * settings.limits.record_bytes)
+    show = partial(space.show, "Counting") if source is Input.IMPRESSIONS else lambda done: None
+    lines = _lines(as_json_lines(space, file), _KCAT_GROWTH * settings.limits.record_bytes, show)
     head, own = _head(lines), replace(getattr(settings, source), topic=source.value)
+    if is_delimited(file) and not own.is_mapped:  # only a mapping takes numbers as strings
+        own = replace(own, fields=Fields(impression_id="impression_id"))
     ways = [(as_json := replace(own, format="json"), False)]
     if any(_from_kcat(line) is not line for line in head):
         # The last is for settings that were written to take the wrapping off themselves.
@@ -73,12 +82,12 @@ def _from_kcat(line: PlainRecord) -> PlainRecord:
     return line
 
 
-def _lines(file: Path, longest: int) -> Iterator[PlainRecord]:
+def _lines(file: Path, longest: int, show: Callable[[float], None]) -> Iterator[PlainRecord]:
     # Bytes that are not UTF-8 pass through, so that they cost only their own line.
-    with file.open(encoding="utf-8-sig", errors="surrogateescape") as text:
+    with open_text(file, errors="surrogateescape") as (text, share_read):
         for number, line in enumerate(iter(lambda: text.readline(longest + 2), ""), start=1):
-            if number == 1 and "\0" in line:
-                raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8 JSON Lines")
+            if number % _SHOWN_EVERY == 0:
+                show(share_read())
             if number == 1 and line.strip() in ("[", "{"):
                 raise ValueError(f"{file} is indented JSON; each event must be on one line")
             rest = line

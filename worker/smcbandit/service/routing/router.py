@@ -74,6 +74,7 @@ class Router:
         self._rejections, self._warnings = Rejections(), Throttle(4)
         config = settings.task_config(0, 1)
         self._readers = {k: EventReader(k, config, self._rejections) for k in self._targets}
+        self._readers[Input.IMPRESSIONS].keeps_served = True  # any campaign may be in shadow
         self._lanes: dict[SourcePartition, Lane] = {}
         self._assigned: set[SourcePartition] = set()
         self._must_rewind = False
@@ -182,12 +183,15 @@ class Router:
         """Puts each event, encoded for the workers, in its record's parcel."""
         target, outcome = self._targets[source], INPUT_KINDS[source].message
         rows = zip(*(column.tolist() for column in events.columns()), strict=True)
-        for _, ts_ms, offset, code, own_id, context, worth, conversion_id in rows:
+        for _, ts_ms, offset, code, own_id, context, worth, conversion_id, served in rows:
             if context:
                 flatten_context(context)
             campaign_id, arm_id, holdout = events.labels[code]
+            propensity, eligible = served or (None, None)
             event = (
-                Impression(own_id, campaign_id, arm_id, ts_ms, context, holdout=holdout)
+                Impression(
+                    own_id, campaign_id, arm_id, ts_ms, context, propensity, None, holdout, eligible
+                )
                 if arm_id
                 else outcome(
                     own_id, campaign_id or None, ts_ms, worth, *filter(None, [conversion_id])

@@ -13,12 +13,14 @@ from smcbandit.stream.campaigns.arm_delays import LogDelays
 from smcbandit.stream.campaigns.summary import PosteriorSummary
 from smcbandit.wire.arms import ArmSpec
 from smcbandit.wire.decisions import SERVED_STATES, Arm, Decision
+from smcbandit.wire.durations import DAY_MS
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
 
 ArmKey = tuple[str, str]  # campaign, arm
 
 _MEMORY_CLICKS = 50.0
+_LONGEST_REST_MS = DAY_MS  # of an arm that is still in use at the end of a history
 
 
 @dataclass
@@ -77,6 +79,18 @@ class ArmTable:
             each.is_idle &= name in modelled and name not in listed
         self.winner = self.winner if self.winner in kept else None
 
+    def in_traffic(self) -> tuple[str, ...]:
+        """Those that ad servers have shown, and have not stopped showing."""
+        shown = ((name, own.account) for name, own in self.records.items() if own.impressions)
+        return tuple(name for name, account in shown if not account.is_unserved(self.audited_ms))
+
+    def resume_at(self, now_ms: int, listed: Collection[str]) -> None:
+        """A discovered arm that had gone out of use becomes idle."""
+        since_ms = self.last_seen_ms - _LONGEST_REST_MS
+        for name, own in self.records.items():
+            own.is_idle |= own.last_seen_ms < since_ms and name not in listed
+            own.last_seen_ms = now_ms
+
     def audit(self, decision: Decision | None, wall_ms: int) -> list[str]:
         """Judges the impressions since the last audit by `decision`, or passes over them without
         one. Returns the arms that should have been served by now, and were not."""
@@ -99,7 +113,8 @@ class ArmTable:
             own, best = self.records[name], summary.probability_best.get(name, 0.0)
             observed = own.clicks / max(own.impressions, 1)
             rate = summary.estimates.get(name) or Estimate(observed, 0.0, 1.0)
-            of_clicks = *rate, own.impressions, own.clicks, value, best, own.account.shortfall
+            shortfall = 0.0 if spec.shadow else own.account.shortfall
+            of_clicks = *rate, own.impressions, own.clicks, value, best, shortfall
             of_goals = own.conversions, own.total_value, summary.worths.get(name)
             arms[name] = Arm(state, floor, cap, *of_clicks, *of_goals, *content.get(name, ()))
         return arms

@@ -20,13 +20,14 @@ from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
 from smcbandit.stream.campaigns.dates import Phase, phase_at
-from smcbandit.stream.campaigns.lift import Comparison
+from smcbandit.stream.campaigns.lift import Comparison, Part
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
 from smcbandit.stream.values import CampaignStats, DecisionDraft
 from smcbandit.wire.decisions import UNSERVED_STATUSES, Decision, Status
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Spec
+from smcbandit.wire.spec_changes import changes_to_comparison
 
 _STALE_AFTER_MS = 600_000  # doubt grows without traffic too, but slowly
 VALUE_FACTORS: dict[Input, Factor] = {
@@ -120,6 +121,10 @@ class Campaign:
         return self._arms.records.keys()
 
     @property
+    def arms_in_traffic(self) -> tuple[str, ...]:
+        return self._arms.in_traffic()
+
+    @property
     def model_bytes(self) -> int:
         return self._bandit.num_bytes
 
@@ -146,7 +151,8 @@ class Campaign:
 
     @property
     def holdout_share(self) -> float:
-        return self.spec.holdout if self.status in ("active", "frozen") else 0.0
+        is_served = self.status in ("active", "frozen") and not self.spec.shadow
+        return self.spec.holdout if is_served else 0.0
 
     @property
     def awaits_holdout(self) -> bool:
@@ -220,10 +226,9 @@ class Campaign:
 
     @command
     def count_impressions(
-        self, arm_id: str, count: int, last_ms: int, holdout: bool | None
-    ) -> tuple[bool, bool | None]:
-        """Returns whether the model is to learn from them, and whether they are in the holdout:
-        None when they are outside the comparison."""
+        self, arm_id: str, count: int, last_ms: int, claimed: Part
+    ) -> tuple[bool, Part]:
+        """Returns whether the model is to learn from them, and their part in the comparison."""
         record, spec, is_learning = self._arms.records[arm_id], self._bandit.spec, self.is_learning
         record.impressions += count
         record.last_seen_ms = max(record.last_seen_ms, last_ms)
@@ -232,35 +237,33 @@ class Campaign:
             record.is_idle = False
             self._restate()
         if last_ms < spec.controls.reset_of(arm_id):
-            return False, None
-        in_holdout = None
+            return False, Part()
+        part, (holdout, weight) = Part(), claimed
         if spec.holdout and self.holdout_share and (holdout or not self.awaits_holdout):
-            self._comparison.group(in_holdout := bool(holdout)).impressions += count
-        return is_learning and arm_id in self._bandit.arms, in_holdout
+            part = Part(in_holdout=bool(holdout))
+            self._comparison.group(bool(holdout)).impressions += count
+        elif spec.shadow and weight is not None:
+            part = Part(weight=weight)
+            self._comparison.shadow.add_impressions(count, weight)
+        return is_learning and arm_id in self._bandit.arms, part
 
     @command
-    def count_click(
-        self, arm_id: str, delay_ms: int, value: float | None, in_holdout: bool | None
-    ) -> None:
+    def count_click(self, arm_id: str, delay_ms: int, value: float | None, part: Part) -> None:
         record, usual = self._arms.records[arm_id], self._arms.terms[arm_id].value
         value = usual if value is None else value
         record.clicks += 1
         record.total_value += value
         record.delays.add(delay_ms)
-        if in_holdout is not None:
-            gains = {"clicks": usual, "conversions": 0.0, "value": value}
-            self._comparison.add_click(gains[self.spec.goal], in_holdout)
+        gains = {"clicks": usual, "conversions": 0.0, "value": value}
+        self._comparison.add_click(gains[self.spec.goal], part)
 
     @command
-    def count_conversion(
-        self, arm_id: str, ordinal: int, value: float | None, in_holdout: bool | None
-    ) -> None:
+    def count_conversion(self, arm_id: str, ordinal: int, value: float | None, part: Part) -> None:
         record, value = self._arms.records[arm_id], 1.0 if value is None else value
         record.conversions += 1
         record.total_value += value
-        if in_holdout is not None:
-            gains = {"clicks": 0.0, "conversions": 1.0, "value": value}
-            self._comparison.add(gains[self.spec.goal], in_holdout, ordinal)
+        gains = {"clicks": 0.0, "conversions": 1.0, "value": value}
+        self._comparison.add(gains[self.spec.goal], part, ordinal)
 
     # Learning
 
@@ -376,6 +379,13 @@ class Campaign:
                     self._arms.records[name].is_idle = True
                 self._restate()
 
+    @command
+    def resume_at(self, now_ms: int) -> None:
+        """For one that was learned from history, however old, so that it does not seem idle."""
+        self._arms.resume_at(now_ms, self.spec.arm_ids)
+        self._bandit.column_traffic.seen_ms[:] = now_ms
+        self._restate()
+
     def forget_unseen(self, now_ms: int, idle_ms: int) -> list[str]:
         """Of the idle arms and the discovered levels. Returns those arms."""
         records, since_ms = self._arms.records.items(), now_ms - idle_ms
@@ -405,8 +415,7 @@ class Campaign:
         kept = set(old.arms).intersection(new.arms) - reset
         self._arms.keep_up_with(spec, new.arms, kept)
         self._restate()
-        is_alike = (spec.holdout, spec.goal) == (old.spec.holdout, old.spec.goal)
-        if begins_anew := bool(reset) or not is_alike:
+        if begins_anew := bool(reset or changes_to_comparison(old.spec, spec)):
             self._comparison = Comparison()
         return Forgotten(set(old.arms) - kept, begins_anew)
 
@@ -475,8 +484,9 @@ class Campaign:
             winner=self._arms.winner,
             expected_loss=summary.expected_loss,
             lift=self._comparison.lift(self.spec.holdout, summary.outlook),
-            mismatch=self._arms.mismatch(),
+            mismatch=0.0 if self.spec.shadow else self._arms.mismatch(),
             spec_error=self.spec_error,
             goal=self.spec.goal,
             public=self.spec.public,
+            shadow=self._comparison.shadow.describe() if self.spec.shadow else None,
         )

@@ -13,6 +13,13 @@ from smcbandit.wire.events import UNUSABLE
 from smcbandit.wire.inputs import Input
 
 
+class Served(NamedTuple):
+    """How an impression's arm was chosen."""
+
+    propensity: float | None
+    eligible: list[str] | None
+
+
 class Event(Struct, array_like=True, gc=False):
     key: int  # a hash of the impression id, by `key_seed`
     ts_ms: int
@@ -24,6 +31,7 @@ class Event(Struct, array_like=True, gc=False):
     holdout: bool | None
     value: float | None = None
     conversion_id: str | None = None
+    served: Served | None = None  # only if its reader was asked for it
 
     def describe(self, source: Input) -> str:
         kind = "" if source is Input.IMPRESSIONS else f"a {source.singular} on "
@@ -39,7 +47,7 @@ class Label(NamedTuple):
     holdout: bool | None
 
 
-_DTYPES = np.uint64, np.int64, np.int64, np.int64, *[np.object_] * 4
+_DTYPES = np.uint64, np.int64, np.int64, np.int64, *[np.object_] * 5
 
 
 @dataclass
@@ -55,6 +63,7 @@ class EventBatch:
     contexts: Objects
     values: Objects
     conversion_ids: Objects
+    served: Objects
 
     @classmethod
     def of_lists(cls, labels: Sequence[Label], *columns: list[Any]) -> Self:
@@ -81,6 +90,7 @@ class EventBatch:
             [each.context for each in events],
             [each.value for each in events],
             [each.conversion_id for each in events],
+            [each.served for each in events],
         )
 
     def __len__(self) -> int:
@@ -108,7 +118,7 @@ class EventBatch:
         return opens
 
     def columns(self) -> tuple[Any, ...]:
-        objects = self.impression_ids, self.contexts, self.values, self.conversion_ids
+        objects = self.impression_ids, self.contexts, self.values, self.conversion_ids, self.served
         return self.keys, self.ts_ms, self.offsets, self.codes, *objects
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from smcbandit.stream.config import TaskConfig
-from smcbandit.stream.ingest.events import EventBatch, Label, key_seed
+from smcbandit.stream.ingest.events import EventBatch, Label, Served, key_seed
 from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.wire.events import MAX_TS_MS, MIN_TS_MS
 from smcbandit.wire.inputs import Input, no_campaign_id
@@ -23,6 +23,7 @@ _FEWEST_TO_DOUBT = 1000  # events in a row, none of which fits a setting
 class EventReader:
     def __init__(self, source: Input, config: TaskConfig, rejections: Rejections) -> None:
         self.misplaced = 0  # the events so far that belong to another partition
+        self.keeps_served = False  # it costs time, and a worker needs it only for a shadow run
         self.tally = config.decoders[source].tally
         self._remarked: set[str] = set()
         self._source, self._config, self._rejections = source, config, rejections
@@ -47,6 +48,7 @@ class EventReader:
         longest, skew_ms = self._config.limits.id_length, int(self._config.join.clock_skew)
         keys, offsets, codes, ids, contexts, outcomes = [], [], [], [], [], []
         times: list[int] = []
+        served: list[Served | None] | None = [] if are_shown and self.keeps_served else None
         for record in records:
             offset, record_ms = record.offset, record.timestamp
             furthest_ms = record_ms + skew_ms
@@ -76,10 +78,14 @@ class EventReader:
                 ids.append(own_id)
                 if are_shown:
                     contexts.append(message.context)
+                    if served is not None:
+                        served.append(_served(message))
                 else:
                     outcomes.append(message)
         more = contexts, [each.value for each in outcomes], list(map(_conversion_id, outcomes))
-        return EventBatch.of_lists(self._labels, keys, times, offsets, codes, ids, *more)
+        return EventBatch.of_lists(
+            self._labels, keys, times, offsets, codes, ids, *more, served or []
+        )
 
     def take_remarks(self) -> list[str]:
         """On settings that do not fit the events: each once."""
@@ -129,6 +135,12 @@ class EventReader:
             detail = f"ts_ms {ts_ms} is over join.clock_skew ahead of its record's, {record_ms}"
             return Refusal(Reason.FUTURE_TIMESTAMP, detail)
         return int(ts_ms)
+
+
+def _served(message: Any) -> Served | None:
+    if message.eligible:
+        return Served(message.propensity, list(map(str, message.eligible)))
+    return None if message.propensity is None else Served(message.propensity, None)
 
 
 def _conversion_id(message: Any) -> str | None:

@@ -67,7 +67,7 @@ class Publisher:
             elif self._is_due(campaign_id, draft, wall_ms):
                 self._on_topic[campaign_id] = None
                 through_ms = behind_ms.get(campaign_id, reading.learned_through_ms)
-                unnumbered = _unnumbered(campaign_id, draft, through_ms)
+                unnumbered = draft.as_decision(campaign_id, through_ms)
                 due.append(self._publish(unnumbered, draft, wall_ms))
         return due
 
@@ -134,20 +134,6 @@ class Publisher:
         return decision
 
 
-def _unnumbered(campaign_id: str, draft: DecisionDraft, through_ms: int) -> Decision:
-    return Decision(
-        version=1,
-        campaign_id=campaign_id,
-        decision_id="",
-        epoch=0,
-        sequence=0,
-        ts_ms=0,
-        data_through_ms=through_ms,
-        expires_ms=0,
-        **draft._asdict(),
-    )
-
-
 def _terms(draft: DecisionDraft) -> tuple[object, ...]:
     """What an operator has set, which ad servers should hear of at once."""
     arms = {
@@ -156,7 +142,7 @@ def _terms(draft: DecisionDraft) -> tuple[object, ...]:
     }
     features = [(each.name, each.kind) for each in draft.features]
     own = draft.status, draft.goal, draft.holdout_share, draft.public, draft.spec_error
-    return own, arms, features
+    return own, bool(draft.shadow), arms, features
 
 
 def _has_moved(new: DecisionDraft, old: DecisionDraft) -> bool:

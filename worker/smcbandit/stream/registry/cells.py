@@ -1,8 +1,8 @@
 """Numbers each kind of trial in use, its cell, so that a pending one stores one integer."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, cast
 
 from smcbandit.checkpoint import format3
 from smcbandit.serving.features import Segment
@@ -15,27 +15,34 @@ class Cell(NamedTuple):
     learns: bool  # whether the model is to have these counts
     in_holdout: bool | None  # None when outside the comparison
     wait_ms: int
+    weight: float | None  # in a shadow run; None when outside its estimate
+
+
+# A cell's fields. The hot path leaves them as a plain tuple, which is quicker to make.
+CellKey = tuple[str, str, Segment, bool, bool | None, int, float | None]
 
 
 class Cells:
     def __init__(self, stored: format3.Cells) -> None:
         self.by_number: dict[int, Cell] = {}
         self._last_used_ms, self._free = stored.last_used_ms.copy(), stored.free.copy()
-        self._numbers: dict[format3.Cell, int] = {}
+        self._numbers: dict[CellKey, int] = {}
         self._by_campaign: dict[str, set[int]] = defaultdict(set)
         for number, cell in stored.by_number.items():
             self._put(number, Cell(*cell))
 
     def stored(self) -> format3.Cells:
-        return format3.Cells(self.by_number, self._last_used_ms, self._free)
+        return format3.Cells(
+            cast(Mapping[int, format3.Cell], self.by_number), self._last_used_ms, self._free
+        )
 
-    def __contains__(self, cell: format3.Cell) -> bool:
+    def __contains__(self, cell: CellKey) -> bool:
         return cell in self._numbers
 
     def count_of(self, campaign_id: str) -> int:
         return len(self._by_campaign.get(campaign_id, ()))
 
-    def use(self, cell: format3.Cell, ts_ms: int) -> int:
+    def use(self, cell: CellKey, ts_ms: int) -> int:
         number = self._numbers.get(cell)
         if number is None:
             number = self._free.pop() if self._free else len(self.by_number)

@@ -1,6 +1,6 @@
 """Finds the impressions of a batch that would be counted alike, so that one can stand for all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
 import numpy as np
@@ -31,8 +31,11 @@ def first_alike(
     if not (has_times or any(impressions.contexts) or len(steady) < len(present)):
         return first_of_code[impressions.codes]
     by_code = {code: steady.get(label.campaign_id) for code, label in labels.items()}
+    return first_of_kind(_kinds(impressions, by_code), size)
+
+
+def first_of_kind(kinds: Iterable[object], size: int) -> Ints:
     firsts: dict[object, int] = {}
-    kinds = _kinds(impressions, by_code)
     return np.fromiter(map(firsts.setdefault, kinds, count()), np.int64, size)
 
 

@@ -14,6 +14,7 @@ from smcbandit.checkpoint.writing import Piece
 from smcbandit.serving.features import Encoder
 from smcbandit.stream.campaigns.arms import ArmKey, RecentRate
 from smcbandit.stream.campaigns.campaign import VALUE_FACTORS, Campaign
+from smcbandit.stream.campaigns.lift import Part
 from smcbandit.stream.campaigns.maturity import Passage
 from smcbandit.stream.config import TaskConfig
 from smcbandit.stream.ingest.events import Event, EventBatch, campaign_hash
@@ -21,10 +22,11 @@ from smcbandit.stream.ingest.rejections import Rejections
 from smcbandit.stream.join.matches import Matches
 from smcbandit.stream.memory import ID_BYTES, OUT_OF_MEMORY, Footprint, cell_bytes
 from smcbandit.stream.registry.capacity import Capacity
-from smcbandit.stream.registry.cells import Cell, Cells
-from smcbandit.stream.registry.grouping import first_alike
+from smcbandit.stream.registry.cells import Cell, CellKey, Cells
+from smcbandit.stream.registry.grouping import first_alike, first_of_kind
 from smcbandit.stream.registry.missing_context import WHOLE_CONTEXT, MissingContext
 from smcbandit.stream.registry.segments import admit_levels, segment_of
+from smcbandit.stream.registry.shadow_weights import ShadowWeights
 from smcbandit.wire.events import BAD_VALUE, VALUE_RULE
 from smcbandit.wire.inputs import OUTCOME_KINDS, Input
 from smcbandit.wire.rejections import Reason, Refusal
@@ -53,6 +55,7 @@ class CampaignRegistry:
             k: v.by_number for k, v in self._cells.items()
         }
         self.missing_context = MissingContext()
+        self.shadow_weights = ShadowWeights()
         self._shared_id: str | None = None
         for campaign_id, campaign in self._campaigns.items():
             self._capacity.measure(campaign_id, campaign)
@@ -60,11 +63,16 @@ class CampaignRegistry:
     def count_impressions(self, impressions: EventBatch) -> Int32s:
         """Returns each one's cell, or NO_CELL if it is rejected."""
         firsts = first_alike(impressions, self._campaigns, self._config.catalogue.deleted_ms)
+        weights: list[float | None] = [None] * len(firsts)
+        if self.shadow_weights:
+            weights = self.shadow_weights.weigh(impressions)
+            firsts = first_of_kind(zip(firsts.tolist(), weights, strict=True), len(firsts))
         sizes, latest_ms = np.bincount(firsts), np.zeros(len(firsts), np.int64)
         np.maximum.at(latest_ms, firsts, impressions.ts_ms)
         leaders = np.flatnonzero(sizes)
         groups = impressions[leaders], sizes[leaders].tolist(), latest_ms[leaders].tolist()
-        results = dict(zip(leaders.tolist(), map(self._count, *groups), strict=True))
+        counted = map(self._count, *groups, map(weights.__getitem__, leaders.tolist()))
+        results = dict(zip(leaders.tolist(), counted, strict=True))
         cells = np.zeros(len(firsts), np.int32)
         cells[leaders] = [own if isinstance(own, int) else NO_CELL for own in results.values()]
         cells = cells[firsts]
@@ -110,13 +118,13 @@ class CampaignRegistry:
     def count_outcomes(self, source: Input, matches: Matches) -> None:
         cells, more = self.cells[source], (matches.values.tolist(), matches.ordinals.tolist())
         for (number, trial_ms, own_ms), value, ordinal in zip(matches.times(), *more, strict=True):
-            campaign_id, arm_id, _, _, in_holdout, _ = cells[number]
+            campaign_id, arm_id, _, _, in_holdout, _, weight = cells[number]
             if not (campaign := self._campaigns.get(campaign_id)):
                 continue
             if source is Input.CLICKS:
-                campaign.count_click(arm_id, own_ms - trial_ms, value, in_holdout)
+                campaign.count_click(arm_id, own_ms - trial_ms, value, Part(in_holdout, weight))
             else:
-                campaign.count_conversion(arm_id, ordinal, value, in_holdout)
+                campaign.count_conversion(arm_id, ordinal, value, Part(in_holdout, weight))
             if value is not None:
                 self._open_factor(campaign_id, campaign, VALUE_FACTORS[source])
             self._footprint.add_events(source, campaign_id, ID_BYTES)
@@ -137,7 +145,7 @@ class CampaignRegistry:
         counts: dict[str, dict[int, StageCount]] = defaultdict(dict)  # by campaign, and row
         weights = np.zeros((len(passages), 2))
         for row, (number, stage, clicks, conversions) in enumerate(passages):
-            campaign_id, arm_id, _, learns, in_holdout, _ = self.cells[Input.CONVERSIONS][number]
+            campaign_id, arm_id, _, learns, in_holdout, *_ = self.cells[Input.CONVERSIONS][number]
             if campaign := self._campaigns.get(campaign_id):
                 if in_holdout is not None:
                     campaign.note_passage(arm_id, in_holdout, stage, clicks)
@@ -185,7 +193,7 @@ class CampaignRegistry:
             if forgotten.arms:
                 cells.retag(campaign_id, forgotten.arms, learns=False)
             if forgotten.comparison:
-                cells.retag(campaign_id, in_holdout=None)
+                cells.retag(campaign_id, in_holdout=None, weight=None)
 
     def forget_unseen(self, campaign_id: str, now_ms: int) -> bool:
         """Of a campaign's idle arms and discovered levels. Returns whether any arm went."""
@@ -234,7 +242,9 @@ class CampaignRegistry:
     def _seed_of(self, campaign_id: str) -> int:
         return campaign_hash(campaign_id) ^ self._config.seed
 
-    def _count(self, impression: Event, count: int, last_ms: int) -> int | Refusal:
+    def _count(
+        self, impression: Event, count: int, last_ms: int, weight: float | None
+    ) -> int | Refusal:
         """Counts that many impressions like this one. A refusal changes nothing."""
         campaign_id, arm_id, size = impression.campaign_id, impression.arm_id, count * ID_BYTES
         if not self._footprint.allows(campaign_id, size):
@@ -247,8 +257,9 @@ class CampaignRegistry:
                 return refusal
             campaign = self._campaigns[campaign_id]
         segment = segment_of(campaign, impression, count, missing := self.missing_context)
-        learns, in_holdout = campaign.count_impressions(arm_id, count, last_ms, impression.holdout)
-        tags = learns, in_holdout, campaign.wait_ms
+        claimed = Part(impression.holdout, weight)
+        learns, part = campaign.count_impressions(arm_id, count, last_ms, claimed)
+        tags = learns, part.in_holdout, campaign.wait_ms, part.weight
         if segment and self._is_tight(Input.CLICKS, (campaign_id, arm_id, segment, *tags)):
             missing.add(campaign_id, WHOLE_CONTEXT, "no_room", count)
             segment = ()
@@ -267,13 +278,13 @@ class CampaignRegistry:
             self._capacity.measure(campaign_id, campaign)
         return refusal
 
-    def _is_tight(self, source: Input, cell: format3.Cell) -> bool:
+    def _is_tight(self, source: Input, cell: CellKey) -> bool:
         """Contexts give way long before events would have to. The busiest have a cell already."""
         cells = self._cells[source]
         size = _CELL_MARGINS[source] * cells.count_of(cell[0]) * cell_bytes(num_features=4)
         return size >= self._footprint.budget.free and cell not in cells
 
-    def _use(self, source: Input, cell: format3.Cell, count: int, last_ms: int) -> int:
+    def _use(self, source: Input, cell: CellKey, count: int, last_ms: int) -> int:
         """Returns its number, once that many ids are charged to its campaign."""
         before = len(self.cells[source])
         number = self._cells[source].use(cell, last_ms)

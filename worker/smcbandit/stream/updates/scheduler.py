@@ -84,7 +84,7 @@ class UpdateScheduler:
         """They need no exposure, so they wait for nothing but the next update."""
         matches, cells = matches.learnable(), self._cells[source]
         for (number, _, own_ms), value in zip(matches.times(), matches.values, strict=True):
-            campaign_id, _, _, learns, _, _ = cells[number]
+            campaign_id, _, _, learns, *_ = cells[number]
             if learns and self._campaigns[campaign_id].has_factor(VALUE_FACTORS[source]):
                 own = self._pending_of(campaign_id, now_ms or own_ms)
                 own.values.setdefault(source, []).append((number, value))
@@ -134,7 +134,7 @@ class UpdateScheduler:
                 campaign.restart_arm(source, arm_id)
         released, learning = defaultdict(list), set()
         for cell, (exposure, outcomes) in release.step.counts.items():
-            campaign_id, arm_id, _, learns, _, _ = self._cells[source][cell]
+            campaign_id, arm_id, _, learns, *_ = self._cells[source][cell]
             released[campaign_id].append((arm_id, trials.get(cell, 0), outcomes))
             if learns:
                 counts = self._pending_of(campaign_id, now_ms).of(source)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
+from smcbandit.wire import strict
 from smcbandit.wire.codec import (
     SchemaUnavailableError,
     in_another_format,
@@ -13,7 +14,7 @@ from smcbandit.wire.codec import (
     too_many,
     with_value,
 )
-from smcbandit.wire.events import Message, as_context
+from smcbandit.wire.events import ArmIds, Message, as_context
 from smcbandit.wire.inputs import INPUT_KINDS, Input, no_campaign_id
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.mapping.fields import FieldMapping, Fields, Paths, listed
@@ -92,6 +93,8 @@ class MappedDecoder:
         converters: dict[str, Callable[..., Any]] = {
             "ts_ms": mapping.times.read,
             "holdout": checked_boolean,
+            "propensity": _propensity,
+            "eligible": _arm_ids,
             "value": checked_number,
             "context": _whole_context,
         }
@@ -168,6 +171,18 @@ def _first_lacking(field: _Field, item: object, record: object) -> Path:
 def _joined_id(parts: list[Any]) -> str:
     """Escaped, so that different parts never make the same id."""
     return ":".join(str(as_id(part)).replace("\\", r"\\").replace(":", r"\:") for part in parts)
+
+
+def _propensity(given: object) -> float:
+    if not 0 <= (number := checked_number(given)) <= 1:
+        raise ValueError(f"{given!r:.40} is not from 0 to 1")
+    return float(number)
+
+
+def _arm_ids(given: object) -> list[str | int]:
+    if not isinstance(arms := unpacked(given), list):
+        raise ValueError(f"{given!r:.40} is not a list")
+    return strict.convert(list(map(as_id, arms)), ArmIds)
 
 
 def _whole_context(given: object) -> dict[str, Any]:

@@ -21,6 +21,8 @@ class Fields(Struct, frozen=True, omit_defaults=True):
     arm_id: Paths | None = None
     ts_ms: PathText | None = None
     holdout: PathText | None = None
+    propensity: PathText | None = None
+    eligible: PathText | None = None
     value: PathText | None = None
     conversion_id: Paths | None = None
     context: PathText | dict[str, PathText] | None = None  # a map's path, or a path for each name

@@ -1,0 +1,72 @@
+"""What following the decisions would have gained, on traffic that another system serves:
+"The gain in a shadow run" in docs/switching.md."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from smcbandit.stream.campaigns.blocks import Blocks
+from smcbandit.wire.decisions import Shadow
+
+_FALSE_ALARMS = 0.05
+_PRIOR_CLICKS = 100.0  # makes the interval tightest at about a thousand effective clicks
+_LEAST_CLICKS = 30
+_MOST_MISSING, _MISSING_SDS = 0.05, 4.0
+
+
+def _powers() -> list[float]:
+    return [0.0, 0.0, 0.0]
+
+
+@dataclass
+class ShadowGain:
+    """An impression's weight is its arm's published share, over its propensity. Each list has sums
+    times the weight to the power of 0, 1 and 2."""
+
+    impressions: list[float] = field(default_factory=_powers)
+    values: list[float] = field(default_factory=_powers)
+    squared_values: list[float] = field(default_factory=_powers)
+    blocks: Blocks = field(default_factory=Blocks)  # of values, and of weighted ones
+
+    def add_impressions(self, count: int, weight: float) -> None:
+        _add(self.impressions, count, weight)
+
+    def add(self, value: float, squared: float, weight: float) -> None:
+        _add(self.values, value, weight)
+        _add(self.squared_values, squared, weight)
+        self.blocks.add(value, value * weight)
+
+    def describe(self) -> Shadow:
+        """By plain inverse propensity scoring, which a choice that the other system never makes
+        can lower, and never raise."""
+        (count, weight, squares), (logged, weighted, _) = self.impressions, self.values
+        if not count:
+            return Shadow(0)
+        doubt = _MISSING_SDS * math.sqrt(max(squares - weight**2 / count, 0.0))
+        if abs(weight - count) > max(_MOST_MISSING * count, doubt):
+            return Shadow(int(count), coverage=round(weight / count, 3))
+        clicks = logged**2 / self.squared_values[0] * weight**2 / squares / count if weighted else 0
+        if clicks < _LEAST_CLICKS:
+            return Shadow(int(count))
+        ratio = weighted / logged
+        reach = math.sqrt(_boundary(clicks) * self._variance(ratio)) / logged
+        return Shadow(int(count), None, ratio - 1, max(ratio - reach, 0.0) - 1, ratio + reach - 1)
+
+    def _variance(self, ratio: float) -> float:
+        """Of the weighted total, less `ratio` times the logged one. The largest of three estimates:
+        by each click, as if all impressions were alike, and by runs of clicks, for clumps."""
+        square = np.array([ratio**2, -2 * ratio, 1.0])
+        alike = square @ self.impressions * self.squared_values[0] / self.impressions[0]
+        runs = self.blocks.whole() @ [-ratio, 1.0]
+        by_run = (np.diff(runs) ** 2).mean() / 2 * len(self.blocks.values) if len(runs) > 1 else 0.0
+        return float(max(square @ self.squared_values, alike, by_run, 0.0))
+
+
+def _add(sums: list[float], amount: float, weight: float) -> None:
+    sums[:] = (own + amount * weight**power for power, own in enumerate(sums))
+
+
+def _boundary(clicks: float) -> float:
+    """Robbins's normal mixture, in squared standard deviations. It holds at every look at once."""
+    return (1 + _PRIOR_CLICKS / clicks) * math.log((1 + clicks / _PRIOR_CLICKS) / _FALSE_ALARMS**2)

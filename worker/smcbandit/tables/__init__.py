@@ -1,0 +1,1 @@
+"""Reads users' tables with DuckDB: CSV, JSON Lines and Parquet, as people really save them."""

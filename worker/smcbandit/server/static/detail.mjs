@@ -48,7 +48,7 @@ function figures({ row, lift, lift_text, age_ms }) {
   return [
     ["Impressions", whole(row.impressions), `as of ${ago(age_ms)}`],
     ["Clicks", whole(row.clicks), row.impressions && `${percent(row.clicks / row.impressions, 2)} overall`],
-    ...(lift_text ? [["Lift over an even split", hasLift ? signed(lift.estimate) : "–", range]] : []),
+    ...(lift_text ? [["Lift over the holdout", hasLift ? signed(lift.estimate) : "–", range]] : []),
   ].map(([name, figure, note]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, figure), element("dd", { class: "quiet" }, note)),
   );

@@ -7,7 +7,7 @@ import numpy as np
 
 from smcbandit.results.verdict import verdict_on
 from smcbandit.stream.campaigns.campaign import Campaign
-from smcbandit.stream.campaigns.lift import Part
+from smcbandit.stream.campaigns.lift import OUTSIDE
 from smcbandit.wire.decisions import Decision
 from smcbandit.wire.spec import Spec
 
@@ -26,7 +26,7 @@ def _watched(gain: float, clump: int, seed: int) -> list[Decision]:
         counts = list(zip("ab", [(), ()], shown.tolist(), clicks.tolist(), strict=True))
         for arm, *_, clicked in counts:
             for _ in range(clicked):
-                campaign.count_click(arm, 1000, None, Part())
+                campaign.count_click(arm, 1000, None, OUTSIDE)
         campaign.update(step * _STEP_MS, [*counts], 0)
         drafts.append(campaign.stats().draft._replace(draws=None))
     return cast(list[Decision], drafts)  # which have all that a verdict reads

@@ -14,11 +14,21 @@ from benchmarks.replay.no_gain import FAMILY, verdicts
 from smcbandit.cli.reporting import ProgressRunner
 from smcbandit.tables.workspace import workspace
 
-_LOG = """SELECT make_timestamp(1767225600000000 + 100000 * i) AS timestamp,
+_LOG = """SELECT i, make_timestamp(1767225600000000 + 10000 * i) AS timestamp,
     'arm ' || (hash(i, 1) % 10) AS arm, 0.1 AS propensity,
     (hash(i, 2) % 1000 < 8 + hash(i, 1) % 10 // 2)::INT AS click,
     'site ' || floor(5000 ** (hash(i, 3) % 1000000 / 1e6))::INT AS site FROM range($rows) t(i)"""
-_FILES = {"log.csv": "csv", "log.csv.gz": "csv", "log.jsonl": "json", "log.parquet": "parquet"}
+_EVENT = "'r' || i AS impression_id, 'sale' AS campaign_id, epoch_ms(timestamp) AS ts_ms"
+_IMPRESSIONS = f"SELECT {_EVENT}, arm AS arm_id, propensity FROM ({_LOG})"
+_CLICKS = f"SELECT {_EVENT} FROM ({_LOG}) WHERE click = 1"
+_RUNS = [  # the files, with their queries, and the flags
+    ({"log.csv": _LOG}, []),
+    ({"log.csv": _LOG}, ["--feature", "site"]),
+    ({"log.csv.gz": _LOG}, []),
+    ({"log.jsonl": _LOG}, []),
+    ({"log.parquet": _LOG}, []),
+    ({"impressions.jsonl": _IMPRESSIONS, "clicks.jsonl": _CLICKS}, []),
+]
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,15 +52,16 @@ def _verdicts(seeds: int) -> None:
 
 
 def _size(rows: int) -> None:
-    click.echo("| File | Flags | Seconds | Peak memory |\n|---|---|---|---|")
-    for name, layout in _FILES.items():
+    click.echo("| Arguments | Seconds | Peak memory |\n|---|---|---|")
+    for files, flags in _RUNS:
         with TemporaryDirectory() as folder:
             with workspace() as space:
-                given = {"rows": rows, "file": str(Path(folder) / name)}
-                space.run_named(f"COPY ({_LOG}) TO $file (FORMAT {layout})", given)
-            for flags in ([], ["--feature", "site"])[: 1 + (name == "log.csv")]:
-                seconds, megabytes = _timed(["replay", name, *flags], folder)
-                click.echo(f"| {name} | {' '.join(flags)} | {seconds:.0f} | {megabytes:,.0f} MB |")
+                for name, query in files.items():
+                    layout = name.split(".")[1].removesuffix("l")
+                    given = {"rows": rows, "file": str(Path(folder) / name)}
+                    space.run_named(f"COPY ({query}) TO $file (FORMAT {layout})", given)
+            seconds, megabytes = _timed(["replay", *files, *flags], folder)
+        click.echo(f"| `{' '.join([*files, *flags])}` | {seconds:.0f} | {megabytes:,.0f} MB |")
 
 
 def _timed(arguments: list[str], folder: str) -> tuple[float, float]:

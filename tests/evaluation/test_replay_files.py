@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from smcbandit.cli.main import main
-from smcbandit.tables import sources
+from smcbandit.tables import opening
 
 pytestmark = pytest.mark.slow
 
@@ -264,6 +264,7 @@ def test_rows_that_an_export_has_sorted_by_arm_within_a_day_are_shuffled(replay)
         ),
         (gzip.compress(csv_text().encode(), mtime=0)[:-20], [], "is cut short or damaged"),
         (b"PK\x03\x04 a sheet", [], "is a workbook"),
+        (b"\x28\xb5\x2f\xfd\x00", [], "is compressed with zstd"),
         (csv_text() + "1767229200,a,2,1\n", [], "log.csv:62: click '2' must be 0 or 1"),
         (
             csv_text() + "1767229200,b, c,0,1\n",
@@ -284,8 +285,8 @@ def test_what_is_wrong_or_ambiguous_is_named(replay, content, flags, message):
 
 
 def test_a_file_past_the_limit_is_refused(replay, monkeypatch):
-    monkeypatch.setattr(sources, "MOST_ROWS", 50)
-    monkeypatch.setattr(sources, "_HEAD_SIZE", 100)
+    monkeypatch.setattr(opening, "MOST_ROWS", 50)
+    monkeypatch.setattr(opening, "_HEAD_SIZE", 100)
     assert "more than 50 rows" in replay(csv_text())
 
 

@@ -24,7 +24,8 @@ from smcbandit.wire.records import Progress, Record, in_slices, unread
 
 _LAST_SECONDS_MS = 2000  # the ledger releases only whole seconds that have passed
 _MOST_UNSAVED = 1_000_000  # events; this bounds a checkpoint's pause and memory
-_REPLAYED_AT_ONCE = 32
+# A file's records are read in batches that span about this long, so that inputs keep in step.
+_REPLAYED_MS, _FEWEST_REPLAYED, _MOST_REPLAYED = 30_000, 32, 2048
 
 
 class PartitionTask:
@@ -167,14 +168,17 @@ class PartitionTask:
 
     def replay(self, streams: Mapping[Input, Iterator[Record]]) -> None:
         """Always reads the input that is behind, as a worker does on a backlog."""
-        left = list(streams)
-        while left:
-            source, before_ms = min(left, key=self._time.time_of), self._funnel.through_ms
-            if records := list(islice(streams[source], _REPLAYED_AT_ONCE)):
+        sizes = dict.fromkeys(streams, _FEWEST_REPLAYED)  # of those that have more
+        while sizes:
+            source, before_ms = min(sizes, key=self._time.time_of), self._funnel.through_ms
+            if records := list(islice(streams[source], size := sizes[source])):
+                from_ms = self._time.time_of(source)
                 self.consume(source, records)
+                fitting = size * _REPLAYED_MS // max(self._time.time_of(source) - from_ms, 1)
+                sizes[source] = min(max(fitting, _FEWEST_REPLAYED), 2 * size, _MOST_REPLAYED)
             else:
                 self._end(source)
-                left.remove(source)
+                del sizes[source]
             if (now_ms := self._funnel.through_ms) > before_ms:
                 self._lifecycle.follow_dates(now_ms, now_ms)
 

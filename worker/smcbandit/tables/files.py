@@ -8,7 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-_GZIP, _PARQUET, _ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+_GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+_NOT_READ = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"\xfd7zX": "compressed with xz",
+    b"BZh9": "compressed with bzip2",
+}
 
 
 class Text(NamedTuple):
@@ -28,8 +35,8 @@ def open_text(path: Path, errors: str = "strict") -> Iterator[Text]:
     """What is wrong with its bytes is raised as a ValueError that names it."""
     with path.open("rb") as file:
         start, size = file.peek(4)[:4], path.stat().st_size
-        if start == _ZIP:
-            raise ValueError(f"{path} is a workbook or a zip archive; save its table as UTF-8 CSV")
+        if start in _NOT_READ:
+            raise ValueError(f"{path} is {_NOT_READ[start]}; save it as UTF-8 text, or with gzip")
         content = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP) else file
         try:
             if b"\0" in content.peek(100)[:100]:

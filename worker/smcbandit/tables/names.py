@@ -30,8 +30,13 @@ def spelled(text: str) -> str:
     return _AS_FLOAT.sub(r"\1", " ".join(normalize("NFC", _UNSEEN.sub("", text)).split()))
 
 
+def folded(text: str) -> str:
+    """Without its case, or its letters' width."""
+    return normalize("NFKC", spelled(text)).casefold()
+
+
 def identity(case: Case) -> Callable[[str], str]:
-    return (lambda text: spelled(text).casefold()) if case == "ignore" else spelled
+    return folded if case == "ignore" else spelled
 
 
 def read_names(
@@ -84,7 +89,7 @@ def _refuse_cases(table: Table, key: str, names: list[str]) -> None:
     """Ids may differ only by case, and so may two headlines that are being tested."""
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(name.casefold(), name)) != name:
+        if (other := seen.setdefault(folded(name), name)) != name:
             raise ValueError(
                 f"{table.name}: is {key} {name[:SHOWN]!r} the same as {other[:SHOWN]!r}? Spell it "
                 "one way, or give --case ignore or --case keep"

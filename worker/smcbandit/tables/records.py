@@ -4,7 +4,7 @@ from pathlib import Path
 
 from smcbandit.tables.files import is_parquet
 from smcbandit.tables.headers import Column
-from smcbandit.tables.sources import naming
+from smcbandit.tables.source import naming
 from smcbandit.tables.table import Table
 from smcbandit.tables.workspace import Workspace
 

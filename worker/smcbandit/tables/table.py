@@ -5,7 +5,8 @@ from pathlib import Path
 
 from smcbandit.tables.cells import Kind
 from smcbandit.tables.headers import SHOWN, Column, lacks, locate
-from smcbandit.tables.sources import naming, open_source
+from smcbandit.tables.opening import open_source
+from smcbandit.tables.source import naming
 from smcbandit.tables.workspace import Workspace
 
 FIRST = "first"  # the key of the file's first column, where reports label their totals
@@ -27,13 +28,13 @@ class Table:
         self.notes: list[str] = []  # on how it was read
         with naming(self.name):
             self._source = open_source(space, path, columns)
-            self.header = self._source.header
+            self.header = self._source.names
             if not self.header:
                 raise ValueError("has no rows")
             self._positions = locate(self.header, columns) | {FIRST: 0}
             loaded = sorted(set(range(len(self.header)) if is_whole else self._positions.values()))
-            space.show("Parsing", 0.0)
-            self.rows = self._source.load(loaded)  # its name in SQL
+            with space.showing("Parsing"):
+                self.rows = self._source.load(loaded)  # its name in SQL
         self._cells = {key: f"c{loaded.index(place)}" for key, place in self._positions.items()}
         if not len(self):
             raise ValueError(f"{self.name} has no rows")
@@ -57,8 +58,8 @@ class Table:
         return self.header[self._positions[key]]
 
     def place(self, row: int) -> str:
-        line_of = self._source.line_of
-        return f"{self.name}:{line_of(row)}" if line_of else f"{self.name}, row {row + 1}"
+        line = self._source.line_of(row)
+        return f"{self.name}:{line}" if line else f"{self.name}, row {row + 1}"
 
     def count(self, condition: str) -> int:
         return int(self.space.one(f"SELECT count(*) FROM {self.rows} WHERE {condition}")[0])

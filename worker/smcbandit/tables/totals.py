@@ -9,7 +9,7 @@ import numpy as np
 
 from smcbandit.arrays import Bools, Ints
 from smcbandit.tables.cells import COUNT
-from smcbandit.tables.names import spelled
+from smcbandit.tables.names import folded
 from smcbandit.tables.table import FIRST, Table
 
 MOST_ROWS = 2_000_000
@@ -68,7 +68,7 @@ def _rows_of(table: Table, group: str, labels: Sequence[str], counts: str) -> _R
     return _Rows(
         np.array(ids),
         np.array([shown, clicks], np.int64).T,
-        [spelled(name).casefold() for name in groups],
+        [folded(name) for name in groups],
         np.array(says),
         np.array(hints),
     )

@@ -47,7 +47,10 @@ def has_totals(table: Table) -> bool:
     """In a log of impressions, `views` could be a feature of the visitor."""
     if "impressions" not in table or table.columns["impressions"].is_named:
         return "impressions" in table
-    if "click" not in table or table.first(f"as_count({table['impressions']}) != 1") is None:
+    if (
+        "click" not in table
+        or table.first(f"as_count({table['impressions']}) IS DISTINCT FROM 1") is None
+    ):
         return False
     is_plural = plain(table.name_of("click")) == "clicks"
     return is_plural or table.first(f"as_count({table['click']}) > 1") is not None
@@ -55,9 +58,9 @@ def has_totals(table: Table) -> bool:
 
 def read_logs(table: Table, reading: Reading, delays: Delays) -> list[Log]:
     """The busiest first."""
+    table.space.show("Checking", 0.0)
     _drop_totals(table)
     table.check_shape()
-    table.space.show("Checking", 0.0)
     table.read("arm", NAME)
     campaigns = read_campaigns(table, reading.case)
     arms = read_names(table, "arm", reading.case, campaigns)
@@ -102,8 +105,8 @@ def _drop_totals(table: Table) -> None:
     is_blank = " OR ".join(f"{cell} = ''" for cell in cells)
     dropped = 0
     for cell in cells:
-        is_rare = table.count(f"is_total({cell})") == 1
-        dropped += table.drop(f"is_total({cell}) AND (? OR is_ragged OR {is_blank})", is_rare)
+        if count := table.count(f"is_total({cell})"):
+            dropped += table.drop(f"is_total({cell}) AND ({count} = 1 OR is_ragged OR {is_blank})")
     if dropped:
         table.notes.append(f"Left out {dropped:,} of the rows, which are totals.")
     if not len(table):
@@ -133,11 +136,11 @@ def _in_order(
         *(f"{table[key]} AS {key}" for key in ("eligible", "visitor") if key in table),
     ]
     joins = " ".join(each.join for each in (campaigns, arms, *levels))
-    table.space.show("Sorting", 0.0)
-    return table.space.create(
-        f"SELECT {', '.join(columns)} FROM {table.rows} {joins} "
-        "ORDER BY campaign, time_ms, hash(source)"
-    )
+    with table.space.showing("Sorting"):
+        return table.space.create(
+            f"SELECT {', '.join(columns)} FROM {table.rows} {joins} "
+            "ORDER BY campaign, time_ms, hash(source)"
+        )
 
 
 def _without_sticky_returns(table: Table, ordered: str) -> str:

@@ -34,7 +34,11 @@ def read_rewards(table: Table) -> Rewards:
         return Rewards(clicks := _clicks(table), f"{clicks} > 0")
     amount = table.read_numbers(key, AMOUNT)
     has_clicks = key == "value" and "click" in table and table[key] != table["click"]
-    return Rewards(amount, f"{amount} > 0" + (f" OR {_clicks(table)} > 0" if has_clicks else ""))
+    if not has_clicks:
+        return Rewards(amount, f"{amount} > 0")
+    if blanks := table.count(f"{(clicks := _clicks(table))} > 0 AND is_missing({table[key]})"):
+        table.notes.append(f"{blanks:,} of the clicks have no {table.name_of(key)!r}, and earn 0.")
+    return Rewards(amount, f"{amount} > 0 OR {clicks} > 0")
 
 
 def _clicks(table: Table) -> str:

@@ -20,7 +20,7 @@ from smcbandit.serving.features import Encoder, Segment
 from smcbandit.stream.campaigns.arm_delays import wait_for
 from smcbandit.stream.campaigns.arms import ArmRecord, ArmTable, RecentRate
 from smcbandit.stream.campaigns.dates import Phase, phase_at
-from smcbandit.stream.campaigns.lift import Comparison, Part
+from smcbandit.stream.campaigns.lift import OUTSIDE, Comparison, Part
 from smcbandit.stream.campaigns.scoring import Scoring
 from smcbandit.stream.campaigns.summary import PosteriorSummary, spread
 from smcbandit.stream.values import CampaignStats, DecisionDraft
@@ -226,7 +226,7 @@ class Campaign:
 
     @command
     def count_impressions(
-        self, arm_id: str, count: int, last_ms: int, claimed: Part
+        self, arm_id: str, count: int, last_ms: int, holdout: bool | None, weight: float | None
     ) -> tuple[bool, Part]:
         """Returns whether the model is to learn from them, and their part in the comparison."""
         record, spec, is_learning = self._arms.records[arm_id], self._bandit.spec, self.is_learning
@@ -237,8 +237,8 @@ class Campaign:
             record.is_idle = False
             self._restate()
         if last_ms < spec.controls.reset_of(arm_id):
-            return False, Part()
-        part, (holdout, weight) = Part(), claimed
+            return False, OUTSIDE
+        part = OUTSIDE
         if spec.holdout and self.holdout_share and (holdout or not self.awaits_holdout):
             part = Part(in_holdout=bool(holdout))
             self._comparison.group(bool(holdout)).impressions += count

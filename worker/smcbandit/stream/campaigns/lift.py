@@ -22,10 +22,13 @@ _PRIOR_CLUMP, _CLUMP_CLICKS = 4.0, 20.0
 
 
 class Part(NamedTuple):
-    """Where an impression stands in the comparison. With neither, it is outside."""
+    """Where an impression stands in the comparison."""
 
     in_holdout: bool | None = None
     weight: float | None = None  # in a shadow run
+
+
+OUTSIDE = Part()
 
 
 @dataclass

@@ -257,8 +257,9 @@ class CampaignRegistry:
                 return refusal
             campaign = self._campaigns[campaign_id]
         segment = segment_of(campaign, impression, count, missing := self.missing_context)
-        claimed = Part(impression.holdout, weight)
-        learns, part = campaign.count_impressions(arm_id, count, last_ms, claimed)
+        learns, part = campaign.count_impressions(
+            arm_id, count, last_ms, impression.holdout, weight
+        )
         tags = learns, part.in_holdout, campaign.wait_ms, part.weight
         if segment and self._is_tight(Input.CLICKS, (campaign_id, arm_id, segment, *tags)):
             missing.add(campaign_id, WHOLE_CONTEXT, "no_room", count)

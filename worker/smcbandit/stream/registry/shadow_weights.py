@@ -2,42 +2,50 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from smcbandit.serving.features import Segment
 from smcbandit.serving.rule import Rule
 from smcbandit.stream.campaigns.campaign import Campaign
 from smcbandit.stream.ingest.events import Event, EventBatch
+from smcbandit.stream.values import DecisionDraft
 
 _STEPS = 2  # of the grid of weights, in each doubling
 _LEAST, _MOST = 2.0**-4, 2.0**20
 _MOST_REMEMBERED = 20_000  # shares
 
 
+class _Followed(NamedTuple):
+    draft: DecisionDraft  # from before any impression that is still to be read
+    rule: Rule
+    arms: tuple[str, ...]  # those that the other system is serving
+
+
 class ShadowWeights:
     def __init__(self) -> None:
-        # By campaign: the rule of its draft, which is from before any impression still to be read,
-        # and the arms that the other system is serving.
-        self._rules: dict[str, tuple[Rule, tuple[str, ...]]] = {}
+        self._followed: dict[str, _Followed] = {}
         self._shares: dict[tuple[str, Segment | None, tuple[str, ...]], dict[str, float]] = {}
         self._remembered = 0
 
     def __bool__(self) -> bool:
-        return bool(self._rules)
+        return bool(self._followed)
 
     def follow(self, campaigns: Mapping[str, Campaign]) -> None:
         self._shares, self._remembered = {}, 0
-        self._rules = {
-            name: (Rule(own.stats().draft.as_decision(name)), own.arms_in_traffic)
-            for name, own in campaigns.items()
-            if own.spec.shadow
-        }
+        before, self._followed = self._followed, {}
+        for name, campaign in campaigns.items():
+            if campaign.spec.shadow:
+                own, draft = before.get(name), campaign.stats().draft
+                if own is None or own.draft is not draft:
+                    own = _Followed(draft, Rule(draft.as_decision(name)), campaign.arms_in_traffic)
+                self._followed[name] = own
 
     def weigh(self, impressions: EventBatch) -> list[float | None]:
         """None for one that stays outside the estimate."""
         return list(map(self._weight, impressions))
 
     def _weight(self, event: Event) -> float | None:
-        if not (event.served and event.served.propensity and event.campaign_id in self._rules):
+        if not (event.served and event.served.propensity and event.campaign_id in self._followed):
             return None
         if event.served.propensity == 1:  # there was no other arm to show
             return 1.0
@@ -47,7 +55,7 @@ class ShadowWeights:
         return on_grid(weight, uniform=(event.key >> 11) / 2**53)
 
     def _shares_for(self, event: Event, eligible: list[str] | None) -> dict[str, float]:
-        rule, arms = self._rules[event.campaign_id]
+        _, rule, arms = self._followed[event.campaign_id]
         arms = arms if eligible is None else tuple(filter(set(eligible).__contains__, arms))
         key = event.campaign_id, rule.segment(event.context, event.ts_ms), arms
         if key not in self._shares:

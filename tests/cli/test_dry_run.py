@@ -5,8 +5,20 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from smcbandit.checkpoint.reading import load
 from smcbandit.cli.main import main
-from tests.support.events import HOUR, MINUTE, SECOND, click, impression, naive_totals, traffic
+from tests.support.events import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NOW,
+    SECOND,
+    Driver,
+    click,
+    impression,
+    naive_totals,
+    traffic,
+)
 
 IMPRESSIONS, CLICKS = traffic(seed=4, count=1500, gap_ms=20 * SECOND)
 
@@ -174,3 +186,24 @@ def test_dates_hold_as_in_a_worker_and_go_by_the_events_time(dry_run, tmp_path):
     assert arms(f"end = {shown[-1]['ts_ms'] + HOUR}")[0]["a"]["share"] > 0.9
     scheduled, notes = arms(f"start = {shown[-1]['ts_ms'] + HOUR}")
     assert (scheduled["a"]["share"], "is scheduled at" in notes) == (0, True)
+
+
+def test_saved_models_outlast_the_idle_time_but_arms_that_had_ended_are_idle(dry_run, tmp_path):
+    ended = [impression(f"old{n}", -3 * DAY, "old") for n in range(5)]
+    counted = totals(dry_run([*ended, *IMPRESSIONS], CLICKS, "--json", "--save", "start"))
+    driver = Driver(snapshot=load((tmp_path / "start").read_bytes(), lambda _: []))
+    driver.task.resume_at(NOW)
+    driver.impressions(impression("new", 30 * DAY, campaign="other")).wait(0, 70)
+    assert driver.totals() == counted
+    assert {name: arm.state for name, arm in driver.draft().arms.items() if name != "a"} == {
+        "b": "active",
+        "old": "idle",
+    }
+    assert "start exists" in dry_run(IMPRESSIONS, CLICKS, "--save", "start").stderr
+
+
+def test_models_with_no_times_or_no_impressions_are_not_saved(dry_run, tmp_path):
+    timeless = [{"impression_id": 1, "campaign_id": "c", "arm_id": "a"}]
+    assert "shown.jsonl has no times" in dry_run(timeless, [], "--save", "start").stderr
+    assert "no impression was counted" in dry_run([], [click(1)], "--save", "start").stderr
+    assert not (tmp_path / "start").exists()

@@ -65,6 +65,12 @@ def test_conversions_are_joined_through_their_clicks(run, events, goal, each):
     assert "needs a third file" in run(*FILES[:2], "--goal", "conversions")
 
 
+def test_visitors_who_keep_their_arm_count_once(run, events, tmp_path):
+    shown = (e | {"user_id": f"{e['arm_id']}{e['impression_id'] % 50}"} for e in events[0])
+    (tmp_path / FILES[0]).write_text("".join(json.dumps(each) + "\n" for each in shown))
+    assert run(*FILES[:2])["rows"] == 100
+
+
 @pytest.mark.parametrize("ending", ["jsonl.gz", "parquet", "csv"])
 def test_exports_may_be_compressed_or_tables(run, tmp_path, ending):
     names = [name.replace("jsonl", ending) for name in FILES[:2]]

@@ -99,6 +99,7 @@ def replay(tmp_path, monkeypatch):
         csv_text(ROWS[:30]).replace("\n", "\r\n") + csv_text(ROWS[30:]).replace("\n", "\r"),
         'A "report\n' + "filter: on\n" * 300 + csv_text(),
         csv_text().replace("\n", "\nTotal,,19,\n", 1) + "Grand total,,19\n",
+        csv_text() + "1767229200,NULL,0,1\n1767229200,\\N,0,1\n1767229200,,0,1\n",
         gzip.compress(csv_text().encode(), mtime=0),
         in_digits("%Y%m%d%H%M"),
         in_digits("%Y%m%d%H%M%S"),
@@ -120,7 +121,7 @@ def test_files_as_people_save_them_give_the_same_result(replay, content):
         (in_digits("%d/%m/%Y %H:%M"), ["--time-format", "%d/%m/%Y %H:%M"]),
         (csv_text(cell=lambda n, v: str(-v if n == 2 else v)), ["--cost", "click"]),
         (csv_text(cell=lambda n, v: str(1 - v if n == 2 else v)), ["--cost", "click"]),
-        (json_text(lambda s, arm, y, _: {"time": s, "_label_Action": arm, "_label_cost": -y}), []),
+        (json_text(lambda s, arm, y, _: {"time": s, "arm": arm, "_label_cost": -y}), []),
         (
             json_text(lambda s, arm, y, _: {"time": s, "arm": arm, "o": [{"v": 1.0}] * y}),
             ["--click", "o.0.v"],
@@ -208,12 +209,25 @@ def test_only_first_visits_count_where_visitors_keep_their_arm(replay, is_sticky
     arms = visitors % 2 if is_sticky else rng.integers(2, size=6000)
     rows = zip(visitors, arms, (rng.random(6000) < keenness[visitors]).astype(int), strict=True)
     content = "user_id,arm,click\n" + "".join(f"{u},{a},{y}\n" for u, a, y in rows)
+    anonymous = "".join(f"000,{arm},0\n" for arm in rng.integers(2, size=9000))
+    assert replay(content + anonymous, "--batch", "900")["rows"] == 9000 + (
+        60 if is_sticky else 6000
+    )
     report = replay(content, "--batch", "300")
     assert report["rows"] == (60 if is_sticky else 6000)
     assert report["policies"]["adaptive"]["verdict"] != "better"
     if is_sticky:
         overlooked = replay(content, "--batch", "300", "--visitor", "none")
         assert overlooked["policies"]["adaptive"]["verdict"] == "better"
+
+
+def test_an_arm_that_is_replaced_within_a_day_and_a_missing_propensity_are_allowed_for(replay):
+    rng = np.random.default_rng(1)
+    arms = [rng.choice(["a", "b" if n < 3000 else "c"]) for n in range(6000)]
+    rows = (f"20260101,{arm},{int(rng.random() < 0.05 + 0.1 * (arm != 'a'))},0.5\n" for arm in arms)
+    report = replay("date,arm,click,propensity\n20260101,a,0,\n" + "".join(rows), "--batch", "200")
+    assert report["policies"]["adaptive"]["verdict"] == "better"
+    assert "No propensity is given in 1 of the rows" in str(report["notes"])
 
 
 def test_rows_that_an_export_has_sorted_by_arm_within_a_day_are_shuffled(replay):
@@ -251,7 +265,10 @@ def test_rows_that_an_export_has_sorted_by_arm_within_a_day_are_shuffled(replay)
         (csv_text(header=["time", "arm", "loss", "x"]), ["--click", "loss"], "'loss' is a cost"),
         (csv_text(), ["--cost", "age"], "log.csv:2: cost '0.5' is above 0"),
         (csv_text() + "1767229200,A,0,1\n", [], "is arm 'A' the same as 'a'?"),
-        (csv_text() + "1767229200,,0,1\n", [], "log.csv:62: arm '' is empty"),
+        (csv_text(header=["time", "arm", "x", "value"]), [], "'value' is what each impression"),
+        (with_times(lambda _: "09:30:00"), [], "has no date; name the dates' column"),
+        ("arm,click\n" + "a,0\n" * 200 + "b,1\n" * 200, [], "is sorted by arm"),
+        ("arm,click,position\n" + "a,1,1\nb,0,2\n" * 200, [], "for some values of 'position'"),
         (csv_text(), ["--eligible", "age"], "log.csv:2: eligible '0.5' does not list the arm"),
         ('x\n\narm,click\n"a\nb",0\n\nb,"1\na,0\n', [], "line 7 has a quote that is never closed"),
         ('x\n\narm,click\n"a\nb",0\n\nb,7\n', [], "log.csv:7: click '7'"),

@@ -17,6 +17,7 @@ ONE, TWO = (
     'one,a,"20,000",600\none,Total,20100,200\n',
     "two,a,9000,90\ntwo,b,9000,95\ntwo,c,9000,400\n",
 )
+BY_DEVICE = "arm,device,views,clicks\na,phone,900,90\na,desk,100,1\nb,phone,100,10\nb,desk,900,9\n"
 
 
 @pytest.fixture
@@ -46,11 +47,11 @@ def test_a_clear_winner_gives_a_gain_short_of_serving_only_that(replay):
         ONE + "one,,40100,800\n" + TWO + "two Total,,27000,585\n",
         "one,All,40100,800\n" + ONE + "two,All,27000,585\n" + TWO,
         ONE + TWO + "two,unused,0,0\nthree,x,0,0\n",
-        ONE + TWO.replace("two,c,9000,400", "two,c,4000,150\ntwo\u00a0,c,5000,250"),
+        ONE + TWO.replace("two,c", "two\u00a0,c") + "two,Average,9000,195\n",
     ],
     ids=range(5),
 )
-def test_totals_rows_empty_arms_and_split_rows_change_nothing(replay, rows):
+def test_rows_of_totals_and_empty_arms_change_nothing(replay, rows):
     clean = replay(HEADER + ONE + TWO, "--arm", "ad")
     assert replay(HEADER + rows, "--arm", "ad")["campaigns"] == clean["campaigns"]
 
@@ -60,7 +61,10 @@ def test_totals_rows_empty_arms_and_split_rows_change_nothing(replay, rows):
     [
         (HEADER + "one,a,9000,90\none,b,1000,30\n", [], "not split evenly: arm '#1' had 9,000"),
         (HEADER + TWO + "two,Total,30000,600\n", ["--arm", "ad"], "tests.csv:5 is called a total"),
-        (HEADER + TWO, ["--feature", "ad"], "--feature needs a row for each impression"),
+        (HEADER + TWO, ["--value", "ad"], "--value needs a row for each impression"),
+        (BY_DEVICE, [], "arm 'a' has several rows; name the column"),
+        (BY_DEVICE, ["--feature", "device"], "arm 'b' had 900 impressions when 'a' had 100"),
+        ("arm;impressions;clicks\na;5.055;116\nb;4.977;101\n", [], "a decimal or thousands"),
         (
             "date,arm,views,clicks\n2026-01-01,a,900,9\n2026-01-01,b,100,1\n"
             "2026-01-02,a,100,9\n2026-01-02,b,900,81\n",
@@ -74,7 +78,7 @@ def test_totals_rows_empty_arms_and_split_rows_change_nothing(replay, rows):
             "name the arms' column with --arm",
         ),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_totals_that_cannot_support_a_verdict_are_refused(replay, text, flags, message):
     assert message in replay(text, *flags)

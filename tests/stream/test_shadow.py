@@ -82,6 +82,17 @@ def test_an_arm_that_only_keen_visitors_see_brings_no_false_gain(is_listed):
         assert "give each impression `eligible`" in said(driver)
 
 
+@pytest.mark.parametrize("is_sticky", [True, False])
+def test_visitors_who_keep_their_arm_rule_a_gain_out(is_sticky):
+    def serve(rng):
+        visitor = int(rng.integers(400))
+        arm = "ab"[visitor % 2 if is_sticky and visitor < 200 else rng.integers(2)]
+        user_id = f"u{visitor}" if visitor < 200 else "anonymous"
+        return {"arm": arm, "propensity": 0.5, "user_id": user_id}, {"a": 0.1, "b": 0.1}
+
+    assert ("since visitors keep their arm" in said(shadowed(serve, steps=6)[0])) == is_sticky
+
+
 def test_leaving_the_shadow_and_coming_back_starts_afresh():
     driver, _ = shadowed(favouring_the_worse, steps=4)
     live = driver.restarted(Settings()).wait(0, 0)

@@ -209,6 +209,15 @@ def test_booleans_are_read_and_an_unreadable_option_costs_only_itself(decoder, s
     assert own.tally.unreadable.total() == 3
 
 
+@pytest.mark.parametrize("settings", ["", 'fields.arm_id = "arm_id"'], ids=["plain", "mapped"])
+def test_a_teams_own_field_that_has_the_name_of_a_quiet_one_is_passed_over(decoder, settings):
+    own = decoder(settings, Input.IMPRESSIONS)
+    given = [{"eligible": True, "user_id": {"hash": 1}}, {"eligible": ["a", 2], "user_id": "u"}]
+    found = own.decode(json.dumps([IDS | {"arm_id": "a"} | each for each in given]).encode())
+    assert [(each.eligible, each.user_id) for each in found] == [(None, None), (["a", 2], "u")]
+    assert not own.tally.unreadable
+
+
 def test_requests_that_got_no_ad_are_passed_over_and_a_batch_may_be_of_bare_ids(decoder):
     fields = '{impression_id = ["$.query", "@"], campaign_id = "$.page", arm_id = "@"}'
     own = decoder(f'batch = "hits"\nfields = {fields}', Input.IMPRESSIONS)
@@ -293,7 +302,9 @@ JUNK = st.recursive(
 @settings(derandomize=True, deadline=None, max_examples=400, database=None)
 @given(record=st.dictionaries(KEYS, JUNK), source=st.sampled_from(Input))
 def test_no_record_raises(record, source):
-    fields = Fields(["id", "id"], "id", "id", "t", "a.0", "a", "a", "a", "a.b", {"x": "a[b=1].a"})
+    fields = Fields(
+        ["id", "id"], "id", "id", "t", "a.0", "a", "a", "a", "a", "a.b", {"x": "a[b=1].a"}
+    )
     topic = EventTopic("own", "json", fields, batch="b", timezone="UTC")
     decoder = Settings(**{source.value: topic}).decoder(source)
     found = decoder.decode(json.dumps({"id": 1, "t": T0} | record).encode())

@@ -214,6 +214,7 @@ class ShadowGain(Shape):
     values: list[float]
     squared_values: list[float]
     blocks: Blocks
+    returns: list[float]
 
 
 class Comparison(format2.Comparison):
@@ -259,7 +260,7 @@ class MisplacementRate(Shape):
 class Event(format2.Event, array_like=True, gc=False):
     value: float | None = None
     conversion_id: str | None = None
-    served: tuple[float | None, list[str] | None] | None = None
+    served: tuple[float | None, list[str] | None, int | None] | None = None
 
 
 class Suspect(Shape):

@@ -106,7 +106,7 @@ def _origin(origin: dict[str, str]) -> dict[str, str]:
 
 
 def _campaign(campaign: old.Campaign) -> new.Campaign:
-    bandit, delivery = campaign.bandit, campaign.delivery
+    bandit, delivery, zeros = campaign.bandit, campaign.delivery, [0.0] * 3
     listed = (arm for arm in bandit.spec.get("arms", []) if isinstance(arm, dict))
     values = {str(arm["id"]): arm.get("value", 1.0) for arm in listed}
     records = {
@@ -138,7 +138,7 @@ def _campaign(campaign: old.Campaign) -> new.Campaign:
             new.Comparison,
             blocks=new.Blocks([], 0, 0),
             maturity=new.Maturity({}),
-            shadow=new.ShadowGain([0.0] * 3, [0.0] * 3, [0.0] * 3, new.Blocks([], 0, 0)),
+            shadow=new.ShadowGain(zeros, zeros, zeros, new.Blocks([], 0, 0), zeros),
         ),
         arms=new.ArmTable(records, bandit.winner, delivery.as_of_ms),
     )

@@ -25,7 +25,7 @@ from smcbandit.service.admin.transfer import (
 from smcbandit.service.config.settings import Settings
 from smcbandit.service.routing.router import Note
 from smcbandit.service.storage.disk import DiskCheckpoints, read_file
-from smcbandit.service.storage.origin import CheckpointError
+from smcbandit.service.storage.origin import CheckpointError, Layout
 from smcbandit.service.storage.restore import find_checkpoint
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.stream.task import PartitionTask
@@ -102,19 +102,10 @@ def import_(settings: Settings, file: Path) -> None:
         raise CheckpointError(
             f"group {settings.group!r} has checkpoints already: set a new `group`"
         )
-    is_routed, end_ms = settings.routing != "off", history_end_ms(exported)
-    if end_ms and end_ms > wall_ms() + settings.join.clock_skew:
-        raise ValueError(
-            f"the history in {file} runs to {_date(end_ms)}, and all events until then would be "
-            "refused as late. Check its times, and save it again"
-        )
-    if end_ms and is_routed:
-        _hand_to_routers(settings, _offsets_from(settings, end_ms))
-    elif is_routed and all(same_topics(exported, identify(connection, settings)).values()):
-        read = offsets_read(exported)
-        _hand_to_routers(settings, {k: [own[k] for own in read] for k in Input if k in read[0]})
-    elif not end_ms:
-        check_routing(exported, layout, is_routed)
+    if end_ms := history_end_ms(exported):
+        _follow_history(settings, end_ms)
+    else:
+        _follow_export(settings, exported, layout)
     starts = _offsets_from(settings.for_worker(), end_ms or 0)
     with closing(Sender(connection)) as sender:
         for number, own in enumerate(scatter(exported, layout, starts)):
@@ -128,6 +119,24 @@ def import_(settings: Settings, file: Path) -> None:
     click.echo(
         f"Group {settings.group!r} now has {campaigns} on {layout.num_partitions} partitions."
     )
+
+
+def _follow_history(settings: Settings, end_ms: int) -> None:
+    if end_ms > wall_ms() + settings.join.clock_skew:
+        raise ValueError(
+            f"the history runs to {_date(end_ms)}, and all events until then would be refused as "
+            "late. Check its times, and save it again"
+        )
+    if settings.routing != "off":
+        _hand_to_routers(settings, _offsets_from(settings, end_ms))
+
+
+def _follow_export(settings: Settings, exported: Snapshot, layout: Layout) -> None:
+    is_routed, read = settings.routing != "off", offsets_read(exported)
+    if is_routed and all(same_topics(exported, identify(settings.connection, settings)).values()):
+        _hand_to_routers(settings, {k: [own[k] for own in read] for k in Input if k in read[0]})
+    else:
+        check_routing(exported, layout, is_routed)
 
 
 def _offsets_from(settings: Settings, ts_ms: int) -> dict[Input, list[int]]:

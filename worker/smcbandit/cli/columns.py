@@ -12,10 +12,11 @@ from smcbandit.tables.names import Case
 from smcbandit.tables.times import UNITS_MS
 
 _USUAL = {
-    "campaign": "campaign_id campaign test_id test experiment_id experiment clickability_test_id",
-    "arm": "arm_id arm item_id _label_Action",
-    "click": "click clicked reward clicks",
-    "value": "value revenue",
+    "campaign": "campaign_id campaign campaign_name test_id test test_name experiment_id "
+    "experiment experiment_name clickability_test_id",
+    "arm": "arm_id arm item_id",
+    "click": "click clicked reward is_click clicks",
+    "value": "value revenue",  # only to suggest it
     "cost": "_label_cost",
     "time": "ts_ms timestamp time ts date",
     "propensity": "propensity propensity_score _label_probability",
@@ -47,6 +48,7 @@ def column_options(*keys: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for key in reversed(keys):
             text = f"[default: {', '.join(_USUAL[key].split())}]"
+            text = "What each impression earned." if key == "value" else text
             command = click.option(f"--{key}", metavar="COLUMN", callback=resolve, help=text)(
                 command
             )

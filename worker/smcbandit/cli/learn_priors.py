@@ -108,8 +108,8 @@ def _sources(table: Table, tests: Sequence[PastTest]) -> str:
         found.append(f"the attribute{'s' * (len(attributes) > 1)} {listing(attributes)}")
     if not found:
         raise ValueError(
-            f"{table.name} does not describe its arms; name a column with --text or --attribute. "
-            f"It has {listing(table.header)}"
+            f"{table.name} has no text or attribute for any arm; name a column with --text or "
+            f"--attribute. It has {listing(table.header)}"
         )
     return " and ".join(found)
 

@@ -21,8 +21,10 @@ from smcbandit.tables.workspace import workspace
 from smcbandit.wire.decisions import Goal
 from smcbandit.wire.inputs import Input
 
-_OF_ROWS = "click", "value", "cost", "time", "propensity", "eligible", "visitor"
-_COLUMNS = "campaign", "arm", *_OF_ROWS, "impressions", "text"
+_COLUMNS = (
+    *("campaign", "arm", "click", "value", "cost", "time"),
+    *("propensity", "eligible", "visitor", "impressions", "text"),
+)
 _PAPER_RUNS = 10
 
 

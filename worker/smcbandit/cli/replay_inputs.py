@@ -24,7 +24,9 @@ from smcbandit.wire.decisions import Goal
 from smcbandit.wire.inputs import Input
 from smcbandit.wire.spec import Feature
 
-_JOINED = {"campaign": "campaign_id", "arm": "arm_id", "time": "ts_ms"} | {
+_PLACES = "slot", "position"  # always features, or an arm would be credited with its place
+_OF_ROWS = "value", "cost", "propensity", "eligible", "visitor"  # totals have none of these
+_JOINED = {"campaign": "campaign_id", "arm": "arm_id", "time": "ts_ms", "visitor": "user_id"} | {
     name: name for name in ("click", "value", "propensity", "eligible")
 }
 
@@ -33,21 +35,17 @@ def replay_table(
     space: Workspace, file: Path, columns: Mapping[str, Column], reading: Reading, request: Request
 ) -> Report:
     attributes, described = attribute_columns(reading.attributes)
-    table = Table(space, file, {**columns, **described, **_feature_columns(reading)})
-    if not has_totals(table):
-        return _replay_rows(file.name, table, reading, request, VALUE, Delays())
-    keys = "value", "cost", "propensity", "eligible", "visitor"
-    flags = [columns[key].flag for key in keys if columns[key].is_named]
-    flags += ["--feature"] * bool(reading.categorical) + ["--numeric"] * bool(reading.numeric)
-    if flags := flags + ["--paper"] * request.paper:
-        raise ValueError(f"{flags[0]} needs a row for each impression, and {file} has totals")
-    tests, stated = (
-        read_tests(table, "click", attributes, reading.clock, reading.case),
-        reading.dispersion,
-    )
-    dispersion = Dispersion(stated, stated) if stated else measure_dispersion(tests)
-    evaluation = evaluate_tests(tests, dispersion, request, space.show)
-    return present_totals(file.name, evaluation, dispersion, table.notes)
+    unnamed = [name for name in _PLACES if name not in (*reading.categorical, *reading.numeric)]
+    places = {feature_key(name): Column("--feature", [name], required=False) for name in unnamed}
+    table = Table(space, file, {**columns, **described, **_feature_columns(reading), **places})
+    found = (name for name in unnamed if feature_key(name) in table)
+    reading = replace(reading, categorical=[*reading.categorical, *found], attributes=attributes)
+    if has_totals(table):
+        table.notes.append(table.describe(unused=_OF_ROWS))
+        return _replay_totals(file.name, table, reading, request)
+    unused = ["impressions", "text", *described] + ["value"] * (not columns["value"].is_named)
+    table.notes.append(table.describe(unused))
+    return _replay_rows(file.name, table, reading, request, VALUE, Delays())
 
 
 def replay_exports(
@@ -72,6 +70,17 @@ def replay_exports(
     measure = CONVERSIONS if joined.goal == "conversions" else VALUE
     delays = Delays(joined.click_delay_ms, joined.value_delay_ms)
     return _replay_rows(name, table, reading, request, measure, delays)
+
+
+def _replay_totals(name: str, table: Table, reading: Reading, request: Request) -> Report:
+    flags = [table.columns[key].flag for key in _OF_ROWS if table.columns[key].is_named]
+    if flags := flags + ["--numeric"] * bool(reading.numeric) + ["--paper"] * request.paper:
+        raise ValueError(f"{flags[0]} needs a row for each impression, and {table.name} has totals")
+    features, stated = list(map(feature_key, reading.categorical)), reading.dispersion
+    tests = read_tests(table, "click", reading.attributes, reading.clock, reading.case, features)
+    dispersion = Dispersion(stated, stated) if stated else measure_dispersion(tests)
+    evaluation = evaluate_tests(tests, dispersion, request, table.space.show)
+    return present_totals(name, evaluation, dispersion, table.notes)
 
 
 def _replay_rows(

@@ -17,6 +17,8 @@ from smcbandit.tables.times import Clock, read_times
 from smcbandit.tables.totals import read_counts
 from smcbandit.wire.spec import level_name
 
+Stratum = tuple[int, str]  # a row's time, and its levels
+
 
 @dataclass
 class PastArm:
@@ -25,7 +27,7 @@ class PastArm:
     attributes: dict[str, str]
     impressions: int = 0
     clicks: int = 0
-    by_time: dict[int, int] = field(default_factory=dict)  # its impressions
+    rows: list[tuple[Stratum, int]] = field(default_factory=list)  # with their impressions
 
 
 @dataclass
@@ -38,7 +40,7 @@ class PastTest:
         """(2, arms): impressions, clicks."""
         return np.array([(arm.impressions, arm.clicks) for arm in self.arms]).T
 
-    def rows(self) -> list[dict[str, Any]]:
+    def as_rows(self) -> list[dict[str, Any]]:
         """As `PriorModel.fit` takes them."""
         return [{"campaign_id": self.name, **vars(arm)} for arm in self.arms]
 
@@ -48,10 +50,15 @@ def attribute_key(name: str) -> str:
 
 
 def read_tests(
-    table: Table, clicks_key: str, attributes: Sequence[str], clock: Clock, case: Case
+    table: Table,
+    clicks_key: str,
+    attributes: Sequence[str],
+    clock: Clock,
+    case: Case,
+    features: Sequence[str] = (),
 ) -> list[PastTest]:
     """Earliest first: by the table's times, or else by its order. Rows that name one arm are added
-    up, and without names each row is an arm."""
+    up, and without names each row is an arm. `features` are the keys of what else splits rows."""
     read_counts(table, "campaign", ["arm", "text"], clicks_key)
     campaigns, arms = read_campaigns(table, case), Names({}, "NULL", "")
     if "arm" in table:
@@ -61,14 +68,15 @@ def read_tests(
     named = [name for name in attributes if attribute_key(name) in table]
     cells = [table.or_empty(key) for key in ("text", "attributes")]
     cells += [table[attribute_key(name)] for name in named]
+    levels = " || chr(9) || ".join(table[key] for key in features) or "''"
     found = table.space.run(
-        f"""SELECT {table.rows}.rowid, {campaigns.code}, {arms.code}, {time},
+        f"""SELECT {table.rows}.rowid, {campaigns.code}, {arms.code}, {time}, {levels},
             {table.read("impressions", COUNT)}, {table.read(clicks_key, COUNT)}, {", ".join(cells)}
         FROM {table.rows} {campaigns.join} {arms.join} ORDER BY 4, 1"""
     ).fetchall()
 
     tests: dict[int, dict[int, PastArm]] = defaultdict(dict)
-    for row, campaign, code, time_ms, shown, clicks, text, listed, *values in found:
+    for row, campaign, code, time_ms, level, shown, clicks, text, listed, *values in found:
         own = tests[campaign]
         if (key := len(own) if code is None else code) not in own:
             described = _as_map(table, row, listed) | dict(zip(named, values, strict=True))
@@ -76,7 +84,7 @@ def read_tests(
             own[key] = PastArm(name, spelled(text), {k: v for k, v in described.items() if v})
         own[key].impressions += int(shown)
         own[key].clicks += int(clicks)
-        own[key].by_time[time_ms] = own[key].by_time.get(time_ms, 0) + int(shown)
+        own[key].rows.append(((time_ms, level), int(shown)))
     return [PastTest(campaigns.by_group[0][k], list(own.values())) for k, own in tests.items()]
 
 

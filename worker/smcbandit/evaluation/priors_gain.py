@@ -38,7 +38,7 @@ def comparable(tests: Sequence[PastTest]) -> list[PastTest]:
 
 
 def fit_on(tests: Sequence[PastTest]) -> PriorModel:
-    return PriorModel.fit(row for test in tests for row in test.rows())
+    return PriorModel.fit(row for test in tests for row in test.as_rows())
 
 
 def judge_priors(

@@ -131,6 +131,11 @@ def _shadow(shadow: Shadow, goal: Goal) -> str:
         )
     if not shadow.impressions:
         return "no gain can be estimated until impressions have a `propensity`"
+    if shadow.is_sticky:
+        return (
+            "no gain can be estimated, since visitors keep their arm. Give only a visitor's first "
+            "impression a `propensity`, and turn `shadow` off and on"
+        )
     if shadow.coverage is None:
         return f"too early to estimate the gain, from {shadow.impressions:,} impressions"
     if shadow.coverage > 1:

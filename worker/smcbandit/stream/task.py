@@ -116,7 +116,7 @@ class PartitionTask:
         self._lifecycle.sweep(through_ms)
         if not may_publish:
             return TickOutput()
-        self._registry.shadow_weights.follow(self._registry.campaigns)
+        self._registry.shadow_weights.follow()
         self._readers[Input.IMPRESSIONS].keeps_served = bool(self._registry.shadow_weights)
         return self._publish(wall_ms, is_caught_up)
 

@@ -1,6 +1,6 @@
 """The wanted columns of one file, as text, and the checks that name the line at fault."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from smcbandit.tables.cells import Kind
@@ -8,6 +8,7 @@ from smcbandit.tables.headers import SHOWN, Column, lacks, locate
 from smcbandit.tables.opening import open_source
 from smcbandit.tables.source import naming
 from smcbandit.tables.workspace import Workspace
+from smcbandit.wire.strict import listing
 
 FIRST = "first"  # the key of the file's first column, where reports label their totals
 
@@ -56,6 +57,13 @@ class Table:
 
     def name_of(self, key: str) -> str:
         return self.header[self._positions[key]]
+
+    def describe(self, unused: Collection[str]) -> str:
+        """Which columns were read, so that a user can see what a default has missed."""
+        keys = [key for key in self._positions if key != FIRST and key not in unused]
+        read = [f"{self.columns[key].flag} {self.name_of(key)!r}" for key in keys]
+        others = [name for name in self.header if name and name not in map(self.name_of, keys)]
+        return f"Read as {' '.join(read)}." + f" Not read: {listing(others, 12)}." * bool(others)
 
     def place(self, row: int) -> str:
         line = self._source.line_of(row)

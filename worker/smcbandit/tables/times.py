@@ -23,6 +23,7 @@ _RULE = (
     "must be like 2026-01-31T09:30:00Z, or seconds or ms since 1970. For another layout, give "
     "--time-format, as in '%d/%m/%Y %H:%M'; for the file's own order, --time none"
 )
+_NO_DATE = r"regexp_matches({0}, '^\d\d?:\d')", "has no date; name the dates' column with --time"
 
 
 class Clock(NamedTuple):
@@ -48,7 +49,7 @@ def read_times(table: Table, key: str, clock: Clock) -> str:
     value = f"""CASE WHEN regexp_full_match({{0}}, '{_escaped(_COUNT)}')
         THEN {_as_date_in_digits(table, key) or f"CASE {' '.join(scaled)} END"}
         ELSE coalesce({_iso("{0}")}, {_iso(loosely)}) END"""
-    return table.read(key, Kind(_checked(value), _RULE))
+    return table.read(key, Kind(_checked(value), _RULE, (_NO_DATE,)))
 
 
 def _escaped(pattern: str) -> str:

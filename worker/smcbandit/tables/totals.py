@@ -14,6 +14,7 @@ from smcbandit.tables.table import FIRST, Table
 
 MOST_ROWS = 2_000_000
 _ENDS_AS_TOTAL = re.compile(r"(?i)\b((sub)?total|ergebnis|summe)$")  # as a spreadsheet's subtotals
+_AVERAGES = {"average", "avg", "mean"}
 _FEWEST_TO_TELL = 3  # rows that an unlabelled one must add up, since two may by chance
 
 
@@ -23,6 +24,7 @@ class _Rows(NamedTuple):
     groups: list[str]
     says_total: Bools
     hints_total: Bools  # by a name that is blank, or ends like one
+    says_average: Bools
 
 
 def read_counts(table: Table, group: str, labels: Sequence[str], clicks: str) -> None:
@@ -71,6 +73,7 @@ def _rows_of(table: Table, group: str, labels: Sequence[str], counts: str) -> _R
         [folded(name) for name in groups],
         np.array(says),
         np.array(hints),
+        np.array([not _AVERAGES.isdisjoint(map(folded, own)) for own in names]),
     )
 
 
@@ -80,8 +83,9 @@ def _find_totals(table: Table, rows: _Rows) -> Bools:
     for row, group in enumerate(rows.groups):
         members[group].append(row)
     groups = [np.array(own) for own in members.values()]
-    is_marked = rows.says_total | rows.hints_total
-    is_total = is_marked & _adds_up_neighbours(rows.counts, is_marked, rows.says_total)
+    is_total = _averages(rows, groups)
+    is_marked = rows.says_total | rows.hints_total | is_total
+    is_total |= is_marked & _adds_up_neighbours(rows.counts, is_marked, rows.says_total)
     for own in groups if len(groups) > 1 else ():  # as in "Total: Search", under the campaigns
         is_total[own] |= rows.says_total[own].all()
 
@@ -104,6 +108,16 @@ def _find_totals(table: Table, rows: _Rows) -> Bools:
                 "other rows; remove it, or rename it if it is an arm"
             )
     return is_total
+
+
+def _averages(rows: _Rows, groups: list[Ints]) -> Bools:
+    """Those that are called so, and are the mean of the plain rows of their group or of all."""
+    is_plain = ~(rows.says_average | rows.says_total)
+    is_average = np.zeros(len(is_plain), bool)
+    for own in [*groups, np.arange(len(is_plain))] if rows.says_average.any() else ():
+        if len(plain := rows.counts[own[is_plain[own]]]) > 1:
+            is_average[own] |= (np.abs(rows.counts[own] - plain.mean(axis=0)) < 1).all(axis=1)
+    return is_average & rows.says_average
 
 
 def _is_half(counts: Ints, rows: Ints, is_total: Bools) -> Bools:

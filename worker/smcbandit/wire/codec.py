@@ -11,6 +11,7 @@ from smcbandit.wire.decisions import Decision
 from smcbandit.wire.events import (
     BAD_VALUE,
     NOT_A_MAP,
+    QUIET_FIELDS,
     UNUSABLE,
     Click,
     Conversion,
@@ -126,7 +127,7 @@ def _leaving_raw(kind: type[msgspec.Struct]) -> type[msgspec.Struct]:
 
 _DETAILS = {
     name: get_type_hints(Impression, include_extras=True)[name]
-    for name in ("propensity", "decision_id", "holdout", "eligible")
+    for name in ("propensity", "decision_id", "holdout", *QUIET_FIELDS)
 }
 _RAW = {kind: _leaving_raw(kind) for kind in (Impression, Click, Conversion)}
 
@@ -191,7 +192,10 @@ class EventDecoder(Generic[E]):
         given = _read(raw, Any, self._format)
         if name == "holdout" and (truth := as_boolean(given)) is not None:
             return truth
-        self.tally.note_unreadable(f"`{name}` in docs/messages.md", f"`{name}` is {given!r:.40}")
+        if name not in QUIET_FIELDS:
+            self.tally.note_unreadable(
+                f"`{name}` in docs/messages.md", f"`{name}` is {given!r:.40}"
+            )
         return None
 
 

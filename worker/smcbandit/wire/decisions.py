@@ -129,6 +129,9 @@ class Shadow(Struct):
     gain: Annotated[float | None, Meta(description="0.1 is 10% more.")] = None
     low: Annotated[float | None, Meta(description="Of a 95% interval, as for a lift.")] = None
     high: float | None = None
+    is_sticky: Annotated[
+        bool, Meta(description="Whether visitors keep their arm, which rules a gain out.")
+    ] = False
 
 
 class Decision(Struct):

@@ -48,6 +48,10 @@ class Impression(Struct, omit_defaults=True, gc=False):
     eligible: Annotated[
         ArmIds | None, Meta(description="The arms that could have been shown, if not all.")
     ] = None
+    user_id: Annotated[
+        Annotated[str, Meta(max_length=256)] | int | None,
+        Meta(description="It shows a replay or a shadow run whether visitors keep their arm."),
+    ] = None
 
 
 class Click(Struct, omit_defaults=True, gc=False):
@@ -70,6 +74,9 @@ class Conversion(Struct, omit_defaults=True, gc=False):
         Id | None, Meta(description="Each distinct one counts. Without it, one counts for a click.")
     ] = None
 
+
+# Few workers use these, and a team's own fields may have their names. So a bad one is not reported.
+QUIET_FIELDS = "eligible", "user_id"
 
 Message = Impression | Click | Conversion
 

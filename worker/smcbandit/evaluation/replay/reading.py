@@ -17,7 +17,7 @@ from smcbandit.evaluation.replay.log import (
     record_type,
 )
 from smcbandit.evaluation.replay.rewards import read_rewards
-from smcbandit.tables.cells import NAME, NUMBER, PROBABILITY
+from smcbandit.tables.cells import NUMBER, PROBABILITY
 from smcbandit.tables.headers import plain
 from smcbandit.tables.names import Case, Names, read_campaigns, read_names
 from smcbandit.tables.table import FIRST, Table
@@ -61,7 +61,7 @@ def read_logs(table: Table, reading: Reading, delays: Delays) -> list[Log]:
     table.space.show("Checking", 0.0)
     _drop_totals(table)
     table.check_shape()
-    table.read("arm", NAME)
+    _drop_unfilled(table)
     campaigns = read_campaigns(table, reading.case)
     arms = read_names(table, "arm", reading.case, campaigns)
     levels = {
@@ -113,10 +113,33 @@ def _drop_totals(table: Table) -> None:
         raise ValueError(f"{table.name} has no rows")
 
 
+def _drop_unfilled(table: Table) -> None:
+    """A request that got no arm, taken for one more arm, would be easy to beat."""
+    if (row := table.first(is_unfilled := f"is_missing({table['arm']})")) is not None:
+        count = table.drop(is_unfilled)
+        if not len(table):
+            raise ValueError(f"{table.name} has no arm in any row of {table.name_of('arm')!r}")
+        table.notes.append(
+            f"Left out {count:,} of the rows, with no arm, as at {table.place(row)}."
+        )
+
+
+def _order_of_ties(table: Table) -> str:
+    """The file's own order, unless an export may have sorted the rows by arm."""
+    arm = table["arm"]
+    rows, changes, arms = table.space.one(
+        f"""SELECT count(*), count_if(arm != before), count(DISTINCT arm) FROM (
+            SELECT {arm} AS arm, lag({arm}) OVER (ORDER BY rowid) AS before
+            FROM {table.rows} WHERE rowid < {_FETCHED})"""
+    )
+    if "time" not in table and 0 < (changes or 0) < min(2 * arms, rows / 100):
+        raise ValueError(f"{table.name} is sorted by arm, so its order is lost; give --time")
+    return "source" if (changes or 0) > rows / 10 else "hash(source)"
+
+
 def _in_order(
     table: Table, reading: Reading, campaigns: Names, arms: Names, levels: list[Names]
 ) -> str:
-    """Rows of one time are shuffled, since an export may have sorted them by arm."""
     row, rewards = f"{table.rows}.rowid", read_rewards(table)
     if "time" in table:
         time = read_times(table, "time", reading.clock)
@@ -126,6 +149,11 @@ def _in_order(
     propensity = "NULL"
     if "propensity" in table:
         propensity = table.read("propensity", PROBABILITY._replace(may_be_missing=True))
+        if 0 < (blanks := table.count(f"is_missing({table['propensity']})")) < len(table):
+            table.notes.append(
+                f"No propensity is given in {blanks:,} of the rows. In a campaign that has some, a "
+                "policy takes those rows as they were."
+            )
     numbers = [table.read_numbers(feature_key(name), NUMBER) for name in reading.numeric]
     columns = [
         f"{row} AS source, {campaigns.code} AS campaign, {arms.code} AS arm, {time} AS time_ms",
@@ -139,7 +167,7 @@ def _in_order(
     with table.space.showing("Sorting"):
         return table.space.create(
             f"SELECT {', '.join(columns)} FROM {table.rows} {joins} "
-            "ORDER BY campaign, time_ms, hash(source)"
+            f"ORDER BY campaign, time_ms, {_order_of_ties(table)}"
         )
 
 
@@ -148,15 +176,22 @@ def _without_sticky_returns(table: Table, ordered: str) -> str:
     an arm with the luck of having been given a keen visitor."""
     space = table.space
     returns = space.create(
-        f"""SELECT rowid AS position, campaign, propensity,
+        f"""SELECT rowid AS position, campaign, visitor, propensity,
             arm = lag(arm) OVER (PARTITION BY campaign, visitor ORDER BY rowid) AS is_same
         FROM {ordered} WHERE NOT is_missing(visitor) QUALIFY is_same IS NOT NULL"""
     )
-    sticky = f"""SELECT campaign FROM {returns} JOIN
-            (SELECT campaign, 1 / (1 + max(arm)) AS even FROM {ordered} GROUP BY 1) USING (campaign)
-        GROUP BY 1 HAVING count(*) >= {_FEWEST_RETURNS}
-            AND 2 * avg(is_same::INT) > 1 + avg(if(isnan(propensity), even, propensity))"""
-    repeats = f"SELECT position FROM {returns} WHERE campaign IN ({sticky})"
+    # Above 0 for one who keeps an arm more than halfway from chance to always.
+    visitors = space.create(
+        f"""SELECT campaign, visitor, count(*) AS visits,
+            avg(2 * is_same::INT - 1 - if(isnan(propensity), even, propensity)) AS loyalty
+        FROM {returns} JOIN (SELECT campaign, 1 / (1 + max(arm)) AS even FROM {ordered} GROUP BY 1)
+            USING (campaign) GROUP BY 1, 2"""
+    )
+    sticky = f"""SELECT campaign FROM {visitors}
+        GROUP BY 1 HAVING sum(visits) >= {_FEWEST_RETURNS} AND avg(loyalty) > 0"""
+    # One id may stand for all who have none.
+    repeats = f"""SELECT position FROM {returns} JOIN {visitors} USING (campaign, visitor)
+        WHERE campaign IN ({sticky}) AND (visits < {_FEWEST_RETURNS} OR loyalty > 0)"""
     if not (count := space.one(f"SELECT count(*) FROM ({repeats})")[0]):
         return ordered
     table.notes.append(

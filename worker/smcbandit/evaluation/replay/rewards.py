@@ -23,7 +23,12 @@ def read_rewards(table: Table) -> Rewards:
     ]
     if "cost" in named and len(named) > 1:
         raise ValueError("--cost takes the place of --click and --value")
-    key = next((each for each in (*named, "click", "cost", "value") if each in table), "click")
+    key = next((each for each in (*named, "click", "cost") if each in table), "click")
+    if key not in table and "value" in table:
+        raise ValueError(
+            f"{table.name} has no column of clicks; name one with --click. Or, if "
+            f"{table.name_of('value')!r} is what each impression earned, name it with --value"
+        )
     if key == "cost":
         return _of_costs(table)
     if key == "click" and not ("click" in table and plain(table.name_of(key)) == "reward"):

@@ -30,11 +30,9 @@ class Serving:
     def __init__(self, log: Log) -> None:
         check_num_arms(num_arms := len(log.arm_names))
         self._num_arms, self.lifetimes = num_arms, Lifetimes.of(log)
-        self.is_stated = not np.isnan(log.records[:1]["propensity"][0])
+        self.is_stated = not np.isnan(log.sample()["propensity"]).all()
         delivery = _Delivery(log)
         for start, records in log.pieces():
-            if (np.isnan(records["propensity"]) == self.is_stated).any():
-                raise NotSupportedError("some of its rows have a propensity, and some have none")
             delivery.add(start, records, self.visits(start, records))
         delivery.check(self.is_stated)
         self.is_uniform = delivery.is_uniform
@@ -47,7 +45,7 @@ class Serving:
             eligible &= np.unpackbits(records["eligible"], axis=1, count=self._num_arms).view(bool)
         shown, choices = (np.arange(len(records)), records["arm"]), eligible.sum(axis=1)
         if self.is_stated:
-            propensities = np.where(choices > 0, records["propensity"], 1.0)
+            propensities = np.where(choices > 0, np.nan_to_num(records["propensity"], nan=1.0), 1.0)
         else:
             propensities = np.where(eligible[shown], 1 / np.maximum(choices, 1), 1.0)
         forced = np.flatnonzero(propensities == 1)

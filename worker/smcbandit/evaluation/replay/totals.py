@@ -89,20 +89,33 @@ def check_even(test: PastTest) -> None:
     """Totals cannot show when, or to whom, each arm was shown. An even split is the sign that it
     was at the same time and at random."""
     check_num_arms(len(test.arms))
-    times = sorted({time for arm in test.arms for time in arm.by_time})
-    by_time = np.array([[arm.by_time.get(time, 0) for arm in test.arms] for time in times])
-    is_by_time = any(len(arm.by_time) > 1 for arm in test.arms)
-    if not is_by_time and 1 < len(times) < len(test.arms):
-        raise NotSupportedError("its rows are of several times; name the arms' column with --arm")
-    for shown in [test.counts[0], *(by_time if is_by_time else ())]:
+    strata = _by_stratum(test)
+    for shown in [test.counts[0], *strata]:
         misfit = shown.var() * len(shown) / shown.mean()
-        is_chance = chdtrc(len(shown) - 1, misfit / 2) > _SIGNIFICANCE / (1 + len(times))
+        is_chance = chdtrc(len(shown) - 1, misfit / 2) > _SIGNIFICANCE / (1 + len(strata))
         if shown.max() > _MOST_UNEVEN * shown.min() and not is_chance:
             most, least = test.arms[shown.argmax()].name, test.arms[shown.argmin()].name
             raise NotSupportedError(
                 f"it was not split evenly: arm {most!r} had {shown.max():,} impressions when "
                 f"{least!r} had {shown.min():,}. Such a test needs a row for each impression"
             )
+
+
+def _by_stratum(test: PastTest) -> list[Ints]:
+    """The arms' impressions at each time and level, if the table is broken down by those."""
+    by_arm = [dict(arm.rows) for arm in test.arms]
+    strata = sorted({each for own in by_arm for each in own})
+    for arm, own in zip(test.arms, by_arm, strict=True):
+        if len(own) < len(arm.rows):
+            raise NotSupportedError(
+                f"arm {arm.name!r} has several rows; name the column that sets them apart with "
+                "--feature, so that the split can be checked in each"
+            )
+    if any(len(own) > 1 for own in by_arm) or len({level for _, level in strata}) > 1:
+        return [np.array([own.get(each, 0) for own in by_arm]) for each in strata]
+    if 1 < len(strata) < len(test.arms):
+        raise NotSupportedError("its rows are of several times; name the arms' column with --arm")
+    return []
 
 
 def play(test: PastTest, make: PolicyMaker, dispersion: float, seed: int) -> tuple[float, Floats]:

@@ -62,7 +62,7 @@ def join_exports(
         f"""COPY (
             SELECT campaign_id, arm_id, {shown}.ts_ms, (clicked IS NOT NULL)::INT AS click,
                 ({_REWARDS[goal]})::DOUBLE AS value, nullif(propensity, 0) AS propensity, eligible,
-                nullif(context, '')::JSON AS context
+                visitor AS user_id, nullif(context, '')::JSON AS context
             FROM {shown} LEFT JOIN (
                 SELECT key, trial_ms AS ts_ms, true AS clicked, nullif(value, -1) AS stated,
                     conversions, sales
@@ -127,7 +127,7 @@ class _Recorder:
         self, space: Workspace, settings: Settings, features: Mapping[str, Feature]
     ) -> None:
         outcome = {"key": np.uint64, "trial_ms": np.int64, "own_ms": np.int64, "value": float}
-        texts = dict.fromkeys(["campaign_id", "arm_id", "eligible", "context"], object)
+        texts = dict.fromkeys(["campaign_id", "arm_id", "visitor", "eligible", "context"], object)
         numbers = {"key": np.uint64, "ts_ms": np.int64, "propensity": float, "click_value": float}
         self.tables = {source: _Buffered(space, **outcome) for source in list(Input)[1:]}
         self.tables[Input.IMPRESSIONS] = _Buffered(space, **texts, **numbers)
@@ -143,8 +143,8 @@ class _Recorder:
             context = dict(encoder.known_segment(event.context or {}, event.ts_ms))
             for name in context.keys() - self.kinds.keys():
                 self.kinds[name] = name in encoder.numerics
-            propensity, eligible = event.served or (None, None)
-            texts = (_as_json(own) if own else "" for own in (eligible, context))
+            propensity, eligible, visitor = event.served or (None, None, None)
+            texts = (_as_json(own) if own else "" for own in (visitor, eligible, context))
             numbers = propensity or 0.0, self._click_value(event.campaign_id, event.arm_id)
             rows.append((event.campaign_id, event.arm_id, *texts, event.key, event.ts_ms, *numbers))
         if rows:

@@ -187,10 +187,10 @@ class Router:
             if context:
                 flatten_context(context)
             campaign_id, arm_id, holdout = events.labels[code]
-            propensity, eligible = served or (None, None)
+            propensity, *more = served or (None,)  # the user's id goes on as its hash
             event = (
                 Impression(
-                    own_id, campaign_id, arm_id, ts_ms, context, propensity, None, holdout, eligible
+                    own_id, campaign_id, arm_id, ts_ms, context, propensity, None, holdout, *more
                 )
                 if arm_id
                 else outcome(

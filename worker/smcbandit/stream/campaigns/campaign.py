@@ -265,6 +265,11 @@ class Campaign:
         gains = {"clicks": 0.0, "conversions": 1.0, "value": value}
         self._comparison.add(gains[self.spec.goal], part, ordinal)
 
+    @command
+    def count_return(self, is_same_arm: bool, propensity: float) -> None:
+        """A visitor's second impression, in a shadow run."""
+        self._comparison.shadow.add_return(is_same_arm, propensity)
+
     # Learning
 
     @command

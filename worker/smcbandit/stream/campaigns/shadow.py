@@ -11,23 +11,25 @@ from smcbandit.wire.decisions import Shadow
 
 _FALSE_ALARMS = 0.05
 _PRIOR_CLICKS = 100.0  # makes the interval tightest at about a thousand effective clicks
-_LEAST_CLICKS = 30
+_LEAST_CLICKS, _FEWEST_RETURNS = 30, 20
 _MOST_MISSING, _MISSING_SDS = 0.05, 4.0
 
 
-def _powers() -> list[float]:
+def _zeros() -> list[float]:
     return [0.0, 0.0, 0.0]
 
 
 @dataclass
 class ShadowGain:
-    """An impression's weight is its arm's published share, over its propensity. Each list has sums
-    times the weight to the power of 0, 1 and 2."""
+    """An impression's weight is its arm's published share, over its propensity. The first three
+    lists have sums times the weight to the power of 0, 1 and 2."""
 
-    impressions: list[float] = field(default_factory=_powers)
-    values: list[float] = field(default_factory=_powers)
-    squared_values: list[float] = field(default_factory=_powers)
+    impressions: list[float] = field(default_factory=_zeros)
+    values: list[float] = field(default_factory=_zeros)
+    squared_values: list[float] = field(default_factory=_zeros)
     blocks: Blocks = field(default_factory=Blocks)  # of values, and of weighted ones
+    # Visitors' second impressions: all, those with the same arm, and those that chance explains.
+    returns: list[float] = field(default_factory=_zeros)
 
     def add_impressions(self, count: int, weight: float) -> None:
         _add(self.impressions, count, weight)
@@ -37,12 +39,19 @@ class ShadowGain:
         _add(self.squared_values, squared, weight)
         self.blocks.add(value, value * weight)
 
+    def add_return(self, is_same_arm: bool, propensity: float) -> None:
+        count, same, by_chance = self.returns
+        self.returns = [count + 1, same + is_same_arm, by_chance + propensity]
+
     def describe(self) -> Shadow:
         """By plain inverse propensity scoring, which a choice that the other system never makes
         can lower, and never raise."""
         (count, weight, squares), (logged, weighted, _) = self.impressions, self.values
         if not count:
             return Shadow(0)
+        returns, same, by_chance = self.returns
+        if returns >= _FEWEST_RETURNS and 2 * same > returns + by_chance:
+            return Shadow(int(count), is_sticky=True)
         doubt = _MISSING_SDS * math.sqrt(max(squares - weight**2 / count, 0.0))
         if abs(weight - count) > max(_MOST_MISSING * count, doubt):
             return Shadow(int(count), coverage=round(weight / count, 3))

@@ -18,6 +18,7 @@ class Served(NamedTuple):
 
     propensity: float | None
     eligible: list[str] | None
+    visitor: int | None  # a hash of the user's id
 
 
 class Event(Struct, array_like=True, gc=False):

@@ -138,9 +138,11 @@ class EventReader:
 
 
 def _served(message: Any) -> Served | None:
-    if message.eligible:
-        return Served(message.propensity, list(map(str, message.eligible)))
-    return None if message.propensity is None else Served(message.propensity, None)
+    propensity, eligible, user_id = message.propensity, message.eligible, message.user_id
+    if propensity is None and not eligible and not user_id:
+        return None
+    visitor = xxh3_64_intdigest(f"{user_id}".encode()) if user_id else None
+    return Served(propensity, list(map(str, eligible)) if eligible else None, visitor)
 
 
 def _conversion_id(message: Any) -> str | None:

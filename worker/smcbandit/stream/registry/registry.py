@@ -55,7 +55,7 @@ class CampaignRegistry:
             k: v.by_number for k, v in self._cells.items()
         }
         self.missing_context = MissingContext()
-        self.shadow_weights = ShadowWeights()
+        self.shadow_weights = ShadowWeights(self._campaigns)
         self._shared_id: str | None = None
         for campaign_id, campaign in self._campaigns.items():
             self._capacity.measure(campaign_id, campaign)

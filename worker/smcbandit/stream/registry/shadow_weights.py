@@ -12,7 +12,7 @@ from smcbandit.stream.values import DecisionDraft
 
 _STEPS = 2  # of the grid of weights, in each doubling
 _LEAST, _MOST = 2.0**-4, 2.0**20
-_MOST_REMEMBERED = 20_000  # shares
+_MOST_REMEMBERED = 20_000  # shares, and visitors
 
 
 class _Followed(NamedTuple):
@@ -22,7 +22,9 @@ class _Followed(NamedTuple):
 
 
 class ShadowWeights:
-    def __init__(self) -> None:
+    def __init__(self, campaigns: Mapping[str, Campaign]) -> None:
+        self._campaigns = campaigns
+        self._first_arms: dict[tuple[str, int], str | None] = {}  # None once they have come back
         self._followed: dict[str, _Followed] = {}
         self._shares: dict[tuple[str, Segment | None, tuple[str, ...]], dict[str, float]] = {}
         self._remembered = 0
@@ -30,10 +32,10 @@ class ShadowWeights:
     def __bool__(self) -> bool:
         return bool(self._followed)
 
-    def follow(self, campaigns: Mapping[str, Campaign]) -> None:
+    def follow(self) -> None:
         self._shares, self._remembered = {}, 0
         before, self._followed = self._followed, {}
-        for name, campaign in campaigns.items():
+        for name, campaign in self._campaigns.items():
             if campaign.spec.shadow:
                 own, draft = before.get(name), campaign.stats().draft
                 if own is None or own.draft is not draft:
@@ -49,10 +51,22 @@ class ShadowWeights:
             return None
         if event.served.propensity == 1:  # there was no other arm to show
             return 1.0
+        if event.served.visitor:
+            self._meet(event, event.served.visitor, event.served.propensity)
         if not (shares := self._shares_for(event, event.served.eligible)):
             return None
         weight = shares.get(event.arm_id, 0.0) / event.served.propensity
         return on_grid(weight, uniform=(event.key >> 11) / 2**53)
+
+    def _meet(self, event: Event, visitor: int, propensity: float) -> None:
+        """Each visitor counts once, since one id may stand for all who have none."""
+        if (key := (event.campaign_id, visitor)) not in self._first_arms:
+            if len(self._first_arms) >= _MOST_REMEMBERED:
+                self._first_arms = {}
+            self._first_arms[key] = event.arm_id
+        elif (first := self._first_arms[key]) and event.campaign_id in self._campaigns:
+            self._first_arms[key] = None
+            self._campaigns[event.campaign_id].count_return(first == event.arm_id, propensity)
 
     def _shares_for(self, event: Event, eligible: list[str] | None) -> dict[str, float]:
         _, rule, arms = self._followed[event.campaign_id]

@@ -14,7 +14,7 @@ from smcbandit.wire.codec import (
     too_many,
     with_value,
 )
-from smcbandit.wire.events import ArmIds, Message, as_context
+from smcbandit.wire.events import QUIET_FIELDS, ArmIds, Message, as_context
 from smcbandit.wire.inputs import INPUT_KINDS, Input, no_campaign_id
 from smcbandit.wire.limits import Limits
 from smcbandit.wire.mapping.fields import FieldMapping, Fields, Paths, listed
@@ -152,7 +152,8 @@ class MappedDecoder:
     def _unreadable(self, field: _Field, error: Exception) -> Refusal | None:
         fault = f"`{'`, `'.join(path.text for path in field.paths)}`: {error}"
         if not field.is_required:
-            self.tally.note_unreadable(field.setting, fault)
+            if field.is_stated or field.name not in QUIET_FIELDS:
+                self.tally.note_unreadable(field.setting, fault)
             return None
         if field.name == "ts_ms":
             return Refusal(Reason.BAD_TIMESTAMP, fault)

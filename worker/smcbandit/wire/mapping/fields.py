@@ -23,6 +23,7 @@ class Fields(Struct, frozen=True, omit_defaults=True):
     holdout: PathText | None = None
     propensity: PathText | None = None
     eligible: PathText | None = None
+    user_id: PathText | None = None
     value: PathText | None = None
     conversion_id: Paths | None = None
     context: PathText | dict[str, PathText] | None = None  # a map's path, or a path for each name

@@ -301,6 +301,13 @@ def test_what_is_wrong_or_ambiguous_is_named(replay, content, flags, message):
     assert message in replay(content, *flags)
 
 
+def test_every_policy_runs_in_other_processes_with_the_same_result(replay):
+    flags = "--paper", "--numeric", "age", "--runs", "2"
+    alone = replay(csv_text(), *flags)
+    assert len(alone["policies"]) == 10
+    assert replay(csv_text(), *flags, "--jobs", "2") == alone
+
+
 def test_a_file_past_the_limit_is_refused(replay, monkeypatch):
     monkeypatch.setattr(opening, "MOST_ROWS", 50)
     monkeypatch.setattr(opening, "_HEAD_SIZE", 100)
@@ -334,3 +341,4 @@ def test_the_open_bandit_logs_run_and_are_too_small_to_tell(
     assert "too few clicks to tell" in report["notes"][0]
     random = report["policies"]["random"]["ctr"]
     assert random["low"] < 46 / 10_000 < random["high"]
+    assert name == "bts" or random["value"] == pytest.approx(46 / 10_000, rel=0.03)

@@ -78,7 +78,8 @@ class Evidence:
         return float(self.totals[WEIGHT] / self.rows)
 
     def mean(self, term: int) -> float:
-        return float(self.totals[term] / self.rows)
+        """With few clicks, the robust total may be below 0."""
+        return max(float(self.totals[term] / self.rows), 0.0)
 
     def self_normalised(self) -> Interval:
         return self._ratio(WEIGHTED, WEIGHT, tail=0.025)
@@ -87,7 +88,9 @@ class Evidence:
         """Over the log, as a share of what it earned. An arm that was not always eligible can raise
         the robust estimate, but only lowers the weighted one. So that bounds the gain too."""
         robust, weighted = (self._ratio(term, LOGGED, tail) for term in (ROBUST, WEIGHTED))
-        return Interval(robust.value - 1, min(robust.low, weighted.low) - 1, robust.high - 1)
+        return Interval(
+            max(robust.value, 0.0) - 1, min(robust.low, weighted.low) - 1, robust.high - 1
+        )
 
     def verdict(self, comparisons: int = 1) -> Verdict:
         """Of several comparisons, one would pass at a plain 95% by chance."""

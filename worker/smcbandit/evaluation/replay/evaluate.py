@@ -25,7 +25,7 @@ from smcbandit.wire.strict import listing
 T = TypeVar("T")
 
 DEFAULT = "adaptive"
-POLICIES = {name: Entrant(make) for name, make in BASELINES.items()} | {
+POLICIES = {name: Entrant(make, learns=name != "random") for name, make in BASELINES.items()} | {
     "static": Entrant(from_spec(model="static", link="probit", floor=0)),
     "dynamic": Entrant(from_spec(model="dynamic", link="probit", floor=0)),
     DEFAULT: Entrant(from_spec(), AdaptiveModel.most_levels),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from smcbandit.arrays import Bools, Floats, Ints
+from smcbandit.bandit.particles.filter import ParticleFilter
 from smcbandit.evaluation.policies import PolicyMaker
 from smcbandit.evaluation.replay.contexts import Contexts
 from smcbandit.evaluation.replay.estimates import BLOCKS, Evidence, terms_of
@@ -21,7 +22,8 @@ _POOLED_CLICKS = 20.0  # what the campaign's rate is worth, in the forecast of a
 
 class Entrant(NamedTuple):
     make: PolicyMaker
-    most_levels: Callable[[int], int] = lambda num_arms: 64  # for those that take dense rows
+    most_levels: Callable[[int], int] = ParticleFilter.most_levels  # for those that take dense rows
+    learns: bool = True  # or else it need not pick, and every row counts by its chance
 
 
 class Plan(NamedTuple):
@@ -66,6 +68,7 @@ def walk(
 class _Walker:
     def __init__(self, log: Log, serving: Serving, entrant: Entrant, plan: Plan) -> None:
         self._log, self._serving, self._method = log, serving, plan.method
+        self._learns = entrant.learns
         self._contexts = contexts = Contexts(log, entrant.most_levels(len(log.arm_names)))
         self._rng = np.random.default_rng(plan.seeds)
         delays = _outlasting_bursts(log) if plan.method == "dr" else log.delays
@@ -88,7 +91,8 @@ class _Walker:
             self.by_run[run] += weighed @ rewards, weighed.sum()
             self.learned += kept.sum() / len(self.learners)
             shares += own / len(self.learners)
-            weights += weighed / len(self.learners)
+            counted = weighed if self._learns else own[kind_of, arms] / propensities
+            weights += counted / len(self.learners)
 
         forecasts = self._forecasts()
         terms = terms_of(rewards, weights, forecasts[arms], (shares @ forecasts)[kind_of])

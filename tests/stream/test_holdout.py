@@ -82,6 +82,13 @@ def test_with_no_clicks_it_says_nothing():
     assert (found.estimate, found.low, found.high) == (None, -1, None)
 
 
+def test_a_value_too_small_to_square_counts_for_nothing():
+    comparison = Comparison(holdout.Group(90), holdout.Group(10))
+    comparison.shadow.add_impressions(100, 1.0)
+    comparison.add(1e-200, Part(in_holdout=True, weight=1.0))
+    assert (comparison.lift(0.1).estimate, comparison.shadow.describe().gain) == (None, None)
+
+
 def alarms_on_orders(most_a_click, log_sd):
     """Of 150 campaigns with no lift, each looked at 20 times. A click's orders come far apart."""
     alarms = 0

@@ -1,7 +1,7 @@
 """The plain values that pass between a `PartitionTask` and whoever runs it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from smcbandit.bandit.posterior import Diagnostics
 from smcbandit.serving.features import Segment
@@ -63,7 +63,8 @@ class DecisionDraft(NamedTuple):
 
     def as_decision(self, campaign_id: str, through_ms: int = 0) -> Decision:
         """Without its number and its times."""
-        return Decision(1, campaign_id, "", 0, 0, 0, through_ms, 0, **self._asdict())
+        blanks: dict[str, Any] = dict.fromkeys(["epoch", "sequence", "ts_ms", "expires_ms"], 0)
+        return Decision(1, campaign_id, "", data_through_ms=through_ms, **blanks, **self._asdict())
 
 
 class CampaignStats(NamedTuple):

@@ -59,10 +59,10 @@ class Comparison:
 
     def add(self, value: float, part: Part, ordinal: int = 1) -> None:
         """What an event adds to the goal. One click's conversions vary as their sum does."""
-        squared = (2 * ordinal - 1) * value**2
-        if value and part.weight is not None:
+        squared = (2 * ordinal - 1) * value**2  # 0 also for a value too small to divide by
+        if squared and part.weight is not None:
             self.shadow.add(value, squared, part.weight)
-        if value and part.in_holdout is not None:
+        if squared and part.in_holdout is not None:
             group = self.group(part.in_holdout)
             group.value += value
             group.squared_value += squared

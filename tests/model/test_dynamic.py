@@ -114,7 +114,7 @@ def test_enough_evidence_overrules_a_soft_constraint(make):
         ({"constraints": [{"arm": "a", "abov": "b"}]}, "did you mean 'constraints.above'"),
         ({"shared_features": ["devise"]}, "did you mean 'device'"),
         ({"prior": "catchy"}, "unknown class 'catchy'"),
-        ({"prior": {"alpha": 1, "ctr": 0.1}}, "takes `alpha` and `beta`, or else"),
+        ({"prior": {"alpha": 1, "ctr": 0.1}}, "takes `alpha` and `beta`, or `ctr`"),
         ({"model": "adaptive", "link": "probit"}, "`link` is for model dynamic or static"),
     ],
 )

@@ -1,6 +1,5 @@
 """A replay's results as a report, which leads with the gain over the log."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from smcbandit.evaluation.replay import paper
@@ -154,15 +153,14 @@ def _left_out(evaluation: Evaluation) -> Iterator[str]:
 
 def _verdict_notes(evaluation: Evaluation) -> Iterator[str]:
     combined = evaluation.combined()
-    verdicts = Counter(own.verdict(len(combined)) for own in combined.values())
-    if verdicts["too few clicks"] == len(combined):
+    lead = combined[evaluation.lead]
+    if lead.verdict() == "too few clicks":
         yield (
             "There are too few clicks to tell: a verdict needs the rows that match a policy's "
             f"choices to hold about {LEAST_CLICKS}."
         )
     if len(combined) * len(evaluation.campaigns) > 1:
         yield "A verdict allows for the others in its table, so it takes more than its interval."
-    lead = combined[evaluation.lead]
     if (share := lead.learned / lead.rows) < _STARVED and lead.verdict() in (
         "worse",
         "cannot tell",

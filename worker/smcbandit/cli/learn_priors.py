@@ -1,6 +1,5 @@
 """`smcbandit campaign learn-priors`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from smcbandit.cli.columns import (
     dispersion_option,
     reading_options,
 )
-from smcbandit.cli.options import FILE
+from smcbandit.cli.options import FILE, check_writable
 from smcbandit.cli.progress import progress_bar
 from smcbandit.cli.reporting import PoolRunner, print_table
 from smcbandit.cli.tables import plain
@@ -87,8 +86,7 @@ def learn_priors(
 
 def _check_output(output: Path) -> None:
     """Before the work, so that none is lost."""
-    if not os.access(output.parent, os.W_OK):
-        raise ValueError(f"cannot write in {output.parent}; choose another --output")
+    check_writable(output, "--output")
     try:
         if output.exists():
             PriorModel.load(output)

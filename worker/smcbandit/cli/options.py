@@ -77,8 +77,13 @@ def check_new_file(file: Path) -> None:
     """Before the work, so that none is lost."""
     if file.exists():
         raise ValueError(f"{file} exists; choose another name")
+    check_writable(file, "name")
+
+
+def check_writable(file: Path, what: str) -> None:
+    """`what` is how the user chose the file."""
     if not os.access(file.parent, os.W_OK):
-        raise ValueError(f"cannot write in {file.parent}; choose another name")
+        raise ValueError(f"cannot write in {file.parent}; choose another {what}")
 
 
 def wall_ms() -> int:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from smcbandit.cli.options import Command
+from smcbandit.cli.options import Command, check_writable
 from smcbandit.cli.progress import progress_bar
 from smcbandit.cli.tables import console, new_table, plain
-from smcbandit.evaluation.jobs import run_here
+from smcbandit.evaluation.jobs import run_here, run_showing
 
 if TYPE_CHECKING:
     from smcbandit.evaluation.report import Report
@@ -63,10 +63,7 @@ class PoolRunner:
 class ProgressRunner(PoolRunner):
     def __call__(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
         with progress_bar() as show:
-            show("Running", 0.0)
-            for done, result in enumerate(super().__call__(jobs), start=1):
-                show("Running", done / len(jobs))
-                yield result
+            yield from run_showing(super().__call__, jobs, show, "Running")
 
 
 def report_path(output: Path | None, name: str, reading: Sequence[Path] = ()) -> Path:
@@ -78,8 +75,7 @@ def report_path(output: Path | None, name: str, reading: Sequence[Path] = ()) ->
         if file.resolve() in (page.resolve(), page.with_suffix(".json").resolve()):
             raise ValueError(f"the report would overwrite {file}; choose another --output")
     page.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(page.parent, os.W_OK):
-        raise ValueError(f"cannot write in {page.parent}; choose another --output")
+    check_writable(page, "--output")
     return page
 
 

@@ -7,8 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import betaln, digamma, logsumexp, softmax
 
 from smcbandit.arrays import Floats
-from smcbandit.tables.cells import COUNT, NAME
-from smcbandit.tables.names import Names, read_names
+from smcbandit.tables.names import read_groups
 from smcbandit.tables.table import Table
 from smcbandit.tables.totals import read_counts
 from smcbandit.wire.priors import Component, Mixture
@@ -20,15 +19,10 @@ _LOG_BOUNDS = np.log([1e-2, 1e7])
 
 def read_history(table: Table) -> dict[str, Floats]:
     """Each class's (rows, 2): impressions, clicks."""
-    read_counts(
-        table, "campaign" if "campaign" in table else "class", ["class", "arm", "text"], "clicks"
-    )
-    names = Names({0: [UNNAMED_CLASS]}, "0", "")
-    if "class" in table:
-        table.read("class", NAME)
-        names = read_names(table, "class", "ignore")
-    counts = table.read("impressions", COUNT), table.read("clicks", COUNT)
-    sql = f"SELECT {names.code}, {', '.join(counts)} FROM {table.rows} {names.join}"
+    group = "campaign" if "campaign" in table else "class"
+    counts = read_counts(table, group, ["class", "arm", "text"], "clicks")
+    names = read_groups(table, "class", "ignore", UNNAMED_CLASS)
+    sql = f"SELECT {names.code}, {counts} FROM {table.rows} {names.join}"
     classes = defaultdict(list)
     for code, *own in table.space.run(f"{sql} ORDER BY {table.rows}.rowid").fetchall():
         classes[names.by_group[0][code]].append(own)

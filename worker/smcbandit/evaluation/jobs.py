@@ -15,6 +15,16 @@ def run_here(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
     return (job() for job in jobs)
 
 
+def run_showing(
+    runner: Runner, jobs: Sequence[Callable[[], T]], show: Callable[[str, float], None], stage: str
+) -> Iterator[T]:
+    """`show` takes the stage, and the share of the jobs that are done."""
+    show(stage, 0.0)
+    for done, result in enumerate(runner(jobs), start=1):
+        show(stage, done / len(jobs))
+        yield result
+
+
 class Size(NamedTuple):
     runs: int
     steps: int

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from smcbandit.arrays import Ints
-from smcbandit.tables.cells import COUNT, NAME
-from smcbandit.tables.names import Case, Names, read_campaigns, read_names, spelled
+from smcbandit.tables.cells import NAME
+from smcbandit.tables.names import Case, Names, read_groups, read_names, spelled
 from smcbandit.tables.table import Table
 from smcbandit.tables.times import Clock, read_times
 from smcbandit.tables.totals import read_counts
@@ -59,8 +59,8 @@ def read_tests(
 ) -> list[PastTest]:
     """Earliest first: by the table's times, or else by its order. Rows that name one arm are added
     up, and without names each row is an arm. `features` are the keys of what else splits rows."""
-    read_counts(table, "campaign", ["arm", "text"], clicks_key)
-    campaigns, arms = read_campaigns(table, case), Names({}, "NULL", "")
+    counts = read_counts(table, "campaign", ["arm", "text"], clicks_key)
+    campaigns, arms = read_groups(table, "campaign", case), Names({}, "NULL", "")
     if "arm" in table:
         table.read("arm", NAME)
         arms = read_names(table, "arm", case, campaigns)
@@ -71,7 +71,7 @@ def read_tests(
     levels = " || chr(9) || ".join(table[key] for key in features) or "''"
     found = table.space.run(
         f"""SELECT {table.rows}.rowid, {campaigns.code}, {arms.code}, {time}, {levels},
-            {table.read("impressions", COUNT)}, {table.read(clicks_key, COUNT)}, {", ".join(cells)}
+            {counts}, {", ".join(cells)}
         FROM {table.rows} {campaigns.join} {arms.join} ORDER BY 4, 1"""
     ).fetchall()
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from smcbandit.arrays import Floats
-from smcbandit.evaluation.jobs import Runner
+from smcbandit.evaluation.jobs import Runner, run_showing
 from smcbandit.evaluation.past_tests import PastTest
 from smcbandit.evaluation.policies import from_spec
 from smcbandit.evaluation.replay.estimates import Interval
@@ -27,7 +27,6 @@ class PriorsGain(NamedTuple):
 
     fitted: int  # tests
     judged: int
-    trust: float
     without: Interval
     with_priors: Interval
     difference: Interval
@@ -54,13 +53,9 @@ def judge_priors(
         partial(_clicks, test, _lifts(model, test), dispersion, own)
         for test, own in zip(later, seeds, strict=True)
     ]
-    clicks = np.zeros((len(jobs), 3))
-    for number, own in enumerate(runner(jobs)):
-        clicks[number] = own
-        show("Replaying", number / len(jobs))
-    even, without, informed = clicks.T
+    even, without, informed = np.array(list(run_showing(runner, jobs, show, "Replaying"))).T
     gains = (_share(own, even) for own in (without - even, informed - even, informed - without))
-    return PriorsGain(cut, len(later), model.trust, *gains)
+    return PriorsGain(cut, len(later), *gains)
 
 
 def _lifts(model: PriorModel, test: PastTest) -> list[object]:

@@ -77,12 +77,12 @@ def read_names(
     return Names(by_group, f"{own}.code", f"LEFT JOIN {own} ON {matches}")
 
 
-def read_campaigns(table: Table, case: Case) -> Names:
-    """A table with no such column is one campaign, with no name."""
-    if "campaign" not in table:
-        return Names({0: [""]}, "0", "")
-    table.read("campaign", NAME)
-    return read_names(table, "campaign", case)
+def read_groups(table: Table, key: str, case: Case, unnamed: str = "") -> Names:
+    """Every row must name one. A table with no such column is one group, called `unnamed`."""
+    if key not in table:
+        return Names({0: [unnamed]}, "0", "")
+    table.read(key, NAME)
+    return read_names(table, key, case)
 
 
 def _refuse_cases(table: Table, key: str, names: list[str]) -> None:

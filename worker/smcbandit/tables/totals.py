@@ -11,6 +11,7 @@ from smcbandit.arrays import Bools, Ints
 from smcbandit.tables.cells import COUNT
 from smcbandit.tables.names import folded
 from smcbandit.tables.table import FIRST, Table
+from smcbandit.wire.strict import counted
 
 MOST_ROWS = 2_000_000
 _ENDS_AS_TOTAL = re.compile(r"(?i)\b((sub)?total|ergebnis|summe)$")  # as a spreadsheet's subtotals
@@ -27,18 +28,19 @@ class _Rows(NamedTuple):
     says_average: Bools
 
 
-def read_counts(table: Table, group: str, labels: Sequence[str], clicks: str) -> None:
+def read_counts(table: Table, group: str, labels: Sequence[str], clicks: str) -> str:
     """Checks the columns of counts, and drops the rows that are not of an arm that was shown.
 
-    `group` and `labels` are the keys that name a row, where the table has them.
+    `group` and `labels` are the keys that name a row, where the table has them. Returns the
+    impressions and the clicks, as two columns in SQL.
     """
     if len(table) > MOST_ROWS:
         raise ValueError(f"{table.name} has more than {MOST_ROWS:,} rows, which is the limit")
     shown, clicked = table.read("impressions", COUNT), table.read(clicks, COUNT)
-    rows = _rows_of(table, group, labels, f"{shown}, {clicked}")
+    rows = _rows_of(table, group, labels, counts := f"{shown}, {clicked}")
     if totals := rows.ids[_find_totals(table, rows)].tolist():
         table.notes.append(
-            f"Left out {_counted(totals)} of totals, such as {table.place(totals[0])}."
+            f"Left out {counted(len(totals), 'row')} of totals, such as {table.place(totals[0])}."
         )
         table.drop("rowid IN (SELECT unnest(?))", totals)
     table.check_shape()
@@ -48,13 +50,10 @@ def read_counts(table: Table, group: str, labels: Sequence[str], clicks: str) ->
             f"{table.place(row)}: {count} clicks are more than {impressions} impressions"
         )
     if unshown := table.drop(f"{shown} = 0"):
-        table.notes.append(f"Left out {_counted(range(unshown))} with no impressions.")
+        table.notes.append(f"Left out {counted(unshown, 'row')} with no impressions.")
     if not len(table):
         raise ValueError(f"{table.name} has no impressions")
-
-
-def _counted(rows: Sequence[int]) -> str:
-    return f"{len(rows):,} {'row' if len(rows) == 1 else 'rows'}"
+    return counts
 
 
 def _rows_of(table: Table, group: str, labels: Sequence[str], counts: str) -> _Rows:

@@ -45,6 +45,10 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(map(repr, names[:most])) + f" and {more} more" * (more > 0)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _check_names(data: object, info: inspect.Type, path: str) -> None:
     if isinstance(info, inspect.Metadata):
         _check_names(data, info.type, path)

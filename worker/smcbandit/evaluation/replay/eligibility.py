@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from smcbandit.arrays import Bools
+from smcbandit.arrays import Bools, positions_in
 from smcbandit.tables.names import Case, identity
 from smcbandit.wire.spec import level_name
 
@@ -15,12 +15,12 @@ def eligible_arms(texts: Sequence[str], arm_names: Sequence[str], case: Case) ->
     """(rows, arms). An empty cell rules none out, and an arm that has no row is passed over."""
     same = identity(case)
     positions = {same(name): position for position, name in enumerate(arm_names)}
-    codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
-    masks = np.zeros((len(codes), len(arm_names) + 1), bool)  # the last is for any other name
-    for text, code in codes.items():
+    distinct = list(dict.fromkeys(texts))
+    masks = np.zeros((len(distinct), len(arm_names) + 1), bool)  # the last is for any other name
+    for code, text in enumerate(distinct):
         names = [text] if same(text) in positions else _listed(text)
         masks[code, [positions.get(same(name), -1) for name in names] if text else slice(None)] = 1
-    return masks[np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts)), :-1]
+    return masks[positions_in(distinct, texts), :-1]
 
 
 def _listed(text: str) -> list[str]:

@@ -12,15 +12,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from smcbandit.arrays import Floats
+from smcbandit.results.support import LEAST_CLICKS, is_covered
 
 Verdict = Literal["better", "worse", "cannot tell", "too few clicks", "not supported"]
 
 # Each row's terms: its reward, its doubly robust and its weighted reward, and its weight.
 LOGGED, ROBUST, WEIGHTED, WEIGHT = range(4)
 BLOCKS = 40  # runs of rows, whose totals show how much clicks clump
-LEAST_CLICKS = 30  # effective ones: with fewer, the intervals are not to be trusted
 _FREEDOM = 2 * BLOCKS // 3  # of a variance from successive differences
-_MOST_MISSING, _MISSING_SDS = 0.05, 4.0
 
 
 class Interval(NamedTuple):
@@ -96,8 +95,8 @@ class Evidence:
         """Of several comparisons, one would pass at a plain 95% by chance."""
         if self.effective_clicks < LEAST_CLICKS:
             return "too few clicks"
-        doubt = _MISSING_SDS * math.sqrt(max(self.covariances[:, WEIGHT, WEIGHT].max(), 0.0))
-        if abs(self.coverage - 1) > max(_MOST_MISSING, doubt / self.rows):
+        variance = self.covariances[:, WEIGHT, WEIGHT].max()
+        if not is_covered(self.rows, self.coverage * self.rows, variance):
             return "not supported"
         _, low, high = self.gain(0.025 / comparisons)
         return "better" if low > 0 else "worse" if high < 0 else "cannot tell"

@@ -1,17 +1,17 @@
 """Evaluates policies on each campaign apart, and on all together."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import add
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from smcbandit.bandit.adaptive.model import AdaptiveModel
-from smcbandit.evaluation.jobs import Runner
+from smcbandit.evaluation.jobs import Runner, run_showing
 from smcbandit.evaluation.past_tests import PastTest
 from smcbandit.evaluation.policies import BASELINES, from_spec
 from smcbandit.evaluation.replay import totals
@@ -21,8 +21,6 @@ from smcbandit.evaluation.replay.serving import Serving
 from smcbandit.evaluation.replay.walk import Entrant, Method, Plan, Walk, walk
 from smcbandit.tables.workspace import Progress, unseen
 from smcbandit.wire.strict import listing
-
-T = TypeVar("T")
 
 DEFAULT = "adaptive"
 POLICIES = {name: Entrant(make, learns=name != "random") for name, make in BASELINES.items()} | {
@@ -100,7 +98,7 @@ def evaluate_logs(logs: Sequence[Log], request: Request, show: Progress = unseen
     ]
     if len(jobs) == 1:  # it runs in this process, so it can show its own progress
         jobs = [partial(jobs[0], show=partial(show, "Replaying"))]
-    walks, campaigns = _results(jobs, request.runner, show), []
+    walks, campaigns = run_showing(request.runner, jobs, show, "Replaying"), []
     for log, serving, plan in prepared:
         own = {name: next(walks) for name in request.policies}
         evidence = {name: each.evidence for name, each in own.items()}
@@ -136,7 +134,7 @@ def evaluate_tests(
         for test in even
         for k, own in request.policies.items()
     ]
-    found = _results(jobs, request.runner, show)
+    found = run_showing(request.runner, jobs, show, "Replaying")
     campaigns = [
         CampaignResult(
             test.name,
@@ -173,13 +171,6 @@ def _seeds(request: Request, campaign: str, policy: str, runs: int) -> list[int]
     return seeds
 
 
-def _results(jobs: Sequence[Callable[[], T]], runner: Runner, show: Progress) -> Iterator[T]:
-    show("Replaying", 0.0)
-    for done, result in enumerate(runner(jobs), start=1):
-        show("Replaying", done / len(jobs))
-        yield result
-
-
 def _checked(evaluation: Evaluation) -> Evaluation:
     if evaluation.campaigns:
         return evaluation
@@ -200,7 +191,8 @@ def _why_not_covered(campaigns: Sequence[CampaignResult]) -> str:
         own = (course.covered - course.chosen).sum(axis=0) * np.sign(coverage - 1)
         for name, gap in zip(campaign.arm_names, own.tolist(), strict=True):
             gaps[name] = gaps.get(name, 0.0) + gap
-    arms = listing([name for name, gap in gaps.items() if gap >= max(gaps.values()) / 2])
+    widest = max(gaps.values())
+    arms = listing([name for name, gap in gaps.items() if gap >= widest / 2])
     if coverage > 1:
         return f"it shows {arms} more often than its propensities say, so they are wrong"
     return (

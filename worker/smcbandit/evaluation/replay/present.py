@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from smcbandit.evaluation.replay import paper
-from smcbandit.evaluation.replay.estimates import LEAST_CLICKS, LOGGED, ROBUST, WEIGHTED, Evidence
+from smcbandit.evaluation.replay.estimates import LOGGED, ROBUST, WEIGHTED, Evidence
 from smcbandit.evaluation.replay.evaluate import CampaignResult, Evaluation
 from smcbandit.evaluation.replay.figure import plot_campaign
 from smcbandit.evaluation.replay.totals import BATCHES, Dispersion
-from smcbandit.evaluation.replay.units import CTR, Measure, counted, gain_cells
+from smcbandit.evaluation.replay.units import CTR, Measure, gain_cells
 from smcbandit.evaluation.report import Report
-from smcbandit.wire.strict import listing
+from smcbandit.results.support import LEAST_CLICKS
+from smcbandit.wire.strict import counted, listing
 
 _METHODS = {
     "dr": "The estimate is doubly robust. A policy learns only from rows that it would have shown "

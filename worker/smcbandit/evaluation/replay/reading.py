@@ -17,14 +17,14 @@ from smcbandit.evaluation.replay.log import (
     record_type,
 )
 from smcbandit.evaluation.replay.rewards import read_rewards
+from smcbandit.results.support import FEWEST_RETURNS
 from smcbandit.tables.cells import NUMBER, PROBABILITY
 from smcbandit.tables.headers import plain
-from smcbandit.tables.names import Case, Names, read_campaigns, read_names
+from smcbandit.tables.names import Case, Names, read_groups, read_names
 from smcbandit.tables.table import FIRST, Table
 from smcbandit.tables.times import ORIGIN_MS, Clock, read_times
 
 _FETCHED = 250_000
-_FEWEST_RETURNS = 20  # visits after a visitor's first, to tell whether they keep their arm
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def read_logs(table: Table, reading: Reading, delays: Delays) -> list[Log]:
     _drop_totals(table)
     table.check_shape()
     _drop_unfilled(table)
-    campaigns = read_campaigns(table, reading.case)
+    campaigns = read_groups(table, "campaign", reading.case)
     arms = read_names(table, "arm", reading.case, campaigns)
     levels = {
         name: read_names(table, feature_key(name), "ignore", campaigns, may_drop_rare=True)
@@ -188,10 +188,10 @@ def _without_sticky_returns(table: Table, ordered: str) -> str:
             USING (campaign) GROUP BY 1, 2"""
     )
     sticky = f"""SELECT campaign FROM {visitors}
-        GROUP BY 1 HAVING sum(visits) >= {_FEWEST_RETURNS} AND avg(loyalty) > 0"""
+        GROUP BY 1 HAVING sum(visits) >= {FEWEST_RETURNS} AND avg(loyalty) > 0"""
     # One id may stand for all who have none.
     repeats = f"""SELECT position FROM {returns} JOIN {visitors} USING (campaign, visitor)
-        WHERE campaign IN ({sticky}) AND (visits < {_FEWEST_RETURNS} OR loyalty > 0)"""
+        WHERE campaign IN ({sticky}) AND (visits < {FEWEST_RETURNS} OR loyalty > 0)"""
     if not (count := space.one(f"SELECT count(*) FROM ({repeats})")[0]):
         return ordered
     table.notes.append(

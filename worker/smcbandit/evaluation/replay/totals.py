@@ -70,12 +70,12 @@ def measure_dispersion(tests: Iterable[PastTest]) -> Dispersion:
     """From arms of one test that have the same text and attributes."""
     misfit = freedom = twins = 0
     for test in tests:
-        groups = defaultdict(list)
+        groups, counts = defaultdict(list), test.counts
         for position, arm in enumerate(test.arms):
             if arm.text:
                 groups[arm.text, *sorted(arm.attributes.items())].append(position)
         for alike in groups.values():
-            shown, clicks = test.counts[:, alike]
+            shown, clicks = counts[:, alike]
             if len(alike) > 1 and 0 < (rate := clicks.sum() / shown.sum()) < 1:
                 misfit += ((clicks - rate * shown) ** 2 / (rate * (1 - rate) * shown)).sum()
                 freedom, twins = freedom + len(alike) - 1, twins + 1

@@ -25,7 +25,3 @@ def gain_cells(gain: Interval) -> list[str]:
         f"{value:+.1%}" * math.isfinite(value),
         f"{low:+.1%} to {high:+.1%}" * (high < math.inf),
     ]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from smcbandit.results.support import FEWEST_RETURNS, LEAST_CLICKS, is_covered
 from smcbandit.stream.campaigns.blocks import Blocks
 from smcbandit.wire.decisions import Shadow
 
 _FALSE_ALARMS = 0.05
 _PRIOR_CLICKS = 100.0  # makes the interval tightest at about a thousand effective clicks
-_LEAST_CLICKS, _FEWEST_RETURNS = 30, 20
-_MOST_MISSING, _MISSING_SDS = 0.05, 4.0
 
 
 def _zeros() -> list[float]:
@@ -50,13 +49,12 @@ class ShadowGain:
         if not count:
             return Shadow(0)
         returns, same, by_chance = self.returns
-        if returns >= _FEWEST_RETURNS and 2 * same > returns + by_chance:
+        if returns >= FEWEST_RETURNS and 2 * same > returns + by_chance:
             return Shadow(int(count), is_sticky=True)
-        doubt = _MISSING_SDS * math.sqrt(max(squares - weight**2 / count, 0.0))
-        if abs(weight - count) > max(_MOST_MISSING * count, doubt):
+        if not is_covered(count, weight, squares - weight**2 / count):
             return Shadow(int(count), coverage=round(weight / count, 3))
         clicks = logged**2 / self.squared_values[0] * weight**2 / squares / count if weighted else 0
-        if clicks < _LEAST_CLICKS:
+        if clicks < LEAST_CLICKS:
             return Shadow(int(count))
         ratio = weighted / logged
         reach = math.sqrt(_boundary(clicks) * self._variance(ratio)) / logged

@@ -30,6 +30,7 @@ from smcbandit.service.storage.restore import find_checkpoint
 from smcbandit.service.storage.topic import TopicCheckpoints
 from smcbandit.stream.task import PartitionTask
 from smcbandit.stream.values import TaskStats
+from smcbandit.transport.connection import patiently
 from smcbandit.transport.group import has_members
 from smcbandit.transport.scan import offsets_from
 from smcbandit.transport.sender import Sender
@@ -152,7 +153,8 @@ def _hand_to_routers(settings: Settings, offsets: Mapping[Input, list[int]]) -> 
         for source, topic in settings.input_topics.items()
         for partition, offset in enumerate(offsets.get(source, ()))
     }
-    set_commits(settings.connection, settings.router_group, commits)
+    # A cluster in which no group has run has no coordinator until it is first asked for one.
+    patiently(lambda: set_commits(settings.connection, settings.router_group, commits))
 
 
 def _date(ts_ms: int) -> str:
